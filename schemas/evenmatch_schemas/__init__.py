@@ -1,0 +1,1 @@
+"""Great Expectations contracts between the stages."""

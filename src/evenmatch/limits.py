@@ -1,0 +1,32 @@
+"""The stated limits on input. Past one, the refusal comes before the work."""
+
+from dataclasses import dataclass
+
+from evenmatch.errors import InputError
+
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    unit: str
+    advice: str
+
+    def enforce(self, amount: float, where: str) -> None:
+        if amount > self.most:
+            raise InputError(
+                f"{where}: {amount:,.0f} {self.unit} is past the limit of {self.most:,}. "
+                f"{self.advice}"
+            )
+
+
+SAMPLES = Limit(2_000_000, "samples", "Audit a subset of the subjects.")
+DIMENSIONS = Limit(16_384, "dimensions", "Check that each row is one embedding.")
+COHORTS = Limit(128, "cohorts", "Group by fewer columns, or cut numeric ones into bands.")
+TABLE_BYTES = Limit(2**30, "bytes", "Leave out the columns that the audit does not use.")
+COMPARISONS = Limit(2_000_000_000, "scores", "Audit a subset of the subjects.")
+KEPT_PAIRS = Limit(
+    120_000_000,
+    "pairs near or above the threshold",
+    "Ask for a lower FMR or a higher threshold, or audit a subset of the subjects.",
+)
+PIXELS = Limit(120_000_000, "pixels", "Scale the photo down.")

@@ -1,0 +1,1 @@
+"""Scoring: embeddings, pair lists and score files all become the same reductions."""
