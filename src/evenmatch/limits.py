@@ -30,3 +30,5 @@ KEPT_PAIRS = Limit(
     "Ask for a lower FMR or a higher threshold, or audit a subset of the subjects.",
 )
 PIXELS = Limit(120_000_000, "pixels", "Scale the photo down.")
+SHEET_CELLS = Limit(50_000_000, "cells", "Delete stray cells far from the table, or save it as CSV.")
+TABLE_ROWS = Limit(5_000_000, "rows", "Audit a subset of the subjects.")

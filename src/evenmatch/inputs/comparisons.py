@@ -1,0 +1,256 @@
+"""Scores of listed pairs, cleaned once by the stated rules and kept on disk for several passes."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from evenmatch import limits
+from evenmatch.errors import InputError, RunError
+from evenmatch.inputs.cohorts import source_of, subject_codes
+from evenmatch.jit import kernel
+
+CHUNK_ROWS = 2**20
+TALLY = (
+    "rows read",
+    "self pairs dropped",
+    "repeats dropped",
+    "other-order repeats dropped",
+    "failed comparisons",
+)
+
+# Pairs among the first samples are ticked off in a table of two bits a pair: 512 MiB if all of it
+# is touched. Other pairs wait in buckets on disk, each of which is small enough to sift alone.
+_TABLED_SAMPLES = 2**16
+_BUCKETS = 128
+_READ, _SELF, _REPEAT, _OTHER_ORDER, _FAILED = range(len(TALLY))
+_KEEP, _DEFER = len(TALLY), len(TALLY) + 1
+_NO_SLOTS = np.empty(0, np.int64)
+
+
+class Chunk(NamedTuple):
+    probe: np.ndarray  # int32 row positions in the labels
+    reference: np.ndarray
+    score: np.ndarray  # float64, all finite
+    is_mated: np.ndarray
+
+
+class _Tape:
+    """Chunks in a temporary file that has no name, so that not even a crash leaves it behind."""
+
+    _KINDS = Chunk(np.int32, np.int32, np.float64, np.bool_)  # type: ignore[arg-type]
+
+    def __init__(self) -> None:
+        self._file: IO[bytes] = tempfile.TemporaryFile(prefix="evenmatch-")  # noqa: SIM115
+        self._extents: list[tuple[int, int]] = []
+        self._end = 0
+
+    def append(self, chunk: Chunk) -> None:
+        if not (rows := len(chunk.score)):
+            return
+        try:
+            self._file.seek(self._end)
+            self._file.writelines(column.data for column in chunk)
+            self._file.flush()
+        except OSError as error:
+            raise RunError(
+                f"Cannot keep the scores in {tempfile.gettempdir()}: {error.strerror}. "
+                "Point TMPDIR at a disk with 17 bytes free for each score."
+            ) from None
+        self._extents.append((self._end, rows))
+        self._end += -(-sum(column.nbytes for column in chunk) // 8) * 8
+
+    def __iter__(self) -> Iterator[Chunk]:
+        for offset, rows in self._extents:
+            # Mapped a chunk at a time, so that resident memory does not grow with the file.
+            data = np.asarray(np.memmap(self._file, np.uint8, "c", offset, 17 * rows))
+            columns = np.split(data, [4 * rows, 8 * rows, 16 * rows])
+            yield Chunk(*map(np.ndarray.view, columns, self._KINDS))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Comparisons:
+    """The comparisons that count, and who took part in them. Use it in a `with` block.
+
+    Pairs are unordered. Self pairs are dropped. A NaN score is a failed comparison. Of a pair's
+    other rows the first counts, and the rest are repeats. `tally` says how many rows met each fate.
+
+    `labels` has one row a sample. Where `names_subjects` is False it has one stand-in row a cohort
+    instead, and `is_mated` is the file's own word.
+    """
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.labels = pd.DataFrame()
+        self.names_subjects = True
+        self.lowest, self.highest = np.inf, -np.inf
+        self._counts = np.zeros(_DEFER + 1, np.int64)
+        self._tape = _Tape()
+        self._buckets: dict[int, _Tape] = defaultdict(_Tape)
+        self._seen = np.zeros(_TABLED_SAMPLES**2 // 8, np.uint8)  # pages come when touched
+        self._rows: np.ndarray | None = None
+
+    @property
+    def tally(self) -> dict[str, int]:
+        return dict(zip(TALLY, self._counts.tolist(), strict=False))
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Yield every comparison that counts. This may be called again and again."""
+        for chunk in self._tape:
+            if self._rows is not None:
+                chunk = Chunk(self._rows[chunk.probe], self._rows[chunk.reference], *chunk[2:])
+            yield chunk
+
+    def add(self, chunk: Chunk, where: Callable[[int], str], *, names_samples: bool = True) -> None:
+        """Take in rows, which `where` names by position. Without sample ids, none is a repeat."""
+        self._counts[_READ] += len(chunk.score)
+        limits.COMPARISONS.enforce(self._counts[_READ], self.source)
+        chunk = Chunk(*map(np.ascontiguousarray, chunk, _Tape._KINDS))
+        fate = _fates(*chunk[:3], names_samples, _TABLED_SAMPLES, _NO_SLOTS, self._seen)
+        if (at := _first_infinite(chunk.score, fate)) >= 0:
+            raise InputError(
+                f"{where(at)}: the score is infinite. Give a failed comparison as NaN or blank."
+            )
+        self._keep(chunk, fate)
+        if fate.max(initial=0) == _DEFER:
+            self._defer(_select(chunk, fate == _DEFER))
+
+    def finish(self, labels: pd.DataFrame, rows: np.ndarray | None = None) -> Self:
+        """End the intake. `rows` maps the sample numbers that were added to rows of `labels`."""
+        self._seen = self._seen[:0].copy()
+        while self._buckets:
+            _, bucket = self._buckets.popitem()
+            chunk = Chunk(*map(np.concatenate, zip(*bucket, strict=True)))
+            bucket.close()
+            slots, pairs = pd.factorize(_pair_keys(chunk))
+            seen = np.zeros(len(pairs) // 4 + 1, np.uint8)
+            self._keep(chunk, _fates(*chunk[:3], True, 0, slots, seen))
+        if not self._counts[_KEEP]:
+            counted = ", ".join(f"{count:,} {fate}" for fate, count in self.tally.items())
+            raise InputError(f"{self.source}: holds no score that counts: {counted}.")
+        self.labels = labels
+        if rows is not None and not np.array_equal(rows, np.arange(len(rows))):
+            self._rows = rows.astype(np.int32)
+        return self
+
+    def close(self) -> None:
+        for tape in (self._tape, *self._buckets.values()):
+            tape.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _keep(self, chunk: Chunk, fate: np.ndarray) -> None:
+        is_kept = fate == _KEEP
+        if is_kept.all():
+            self._counts[_KEEP] += len(fate)
+        else:
+            self._counts += np.bincount(fate, minlength=len(self._counts))
+            chunk = _select(chunk, is_kept)
+        self.lowest = float(chunk.score.min(initial=self.lowest))
+        self.highest = float(chunk.score.max(initial=self.highest))
+        for start in range(0, len(chunk.score), CHUNK_ROWS):
+            self._tape.append(_select(chunk, slice(start, start + CHUNK_ROWS)))
+
+    def _defer(self, chunk: Chunk) -> None:
+        mixed = (_pair_keys(chunk) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(56)
+        bucket = mixed.astype(np.uint8) % _BUCKETS
+        chunk = _select(chunk, np.argsort(bucket, kind="stable"))
+        sizes = np.bincount(bucket)
+        ends = sizes.cumsum()
+        for one in np.flatnonzero(sizes).tolist():
+            self._buckets[one].append(_select(chunk, slice(ends[one] - sizes[one], ends[one])))
+
+
+def spool(
+    batches: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]],
+    labels: pd.DataFrame,
+    *,
+    source: str = "scores",
+) -> Comparisons:
+    """Apply the rules of `Comparisons` to batches of (probe rows, reference rows, scores)."""
+    subject, _ = subject_codes(labels)
+    comparisons = Comparisons(source)
+    try:
+        for probe, reference, score in batches:
+            if not len(probe) == len(reference) == len(score):
+                raise InputError(f"{source}: {len(score):,} scores for {len(probe):,} pairs.")
+            if any(
+                len(r) and not 0 <= r.min() <= r.max() < len(labels) for r in (probe, reference)
+            ):
+                raise InputError(f"{source}: a pair names a row that {source_of(labels)} lacks.")
+
+            def where(at: int, pair: tuple[np.ndarray, ...] = (probe, reference)) -> str:
+                one, other = (labels.index[rows[at]] for rows in pair)
+                return f"{source}, rows {one} and {other} of {source_of(labels)}"
+
+            is_mated = same_subject(subject, probe, reference)
+            comparisons.add(Chunk(probe, reference, score, is_mated), where)
+        return comparisons.finish(labels)
+    except BaseException:
+        comparisons.close()
+        raise
+
+
+@kernel
+def same_subject(subject: np.ndarray, probe: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    is_mated = np.empty(len(probe), np.bool_)
+    for i in range(len(probe)):
+        is_mated[i] = subject[probe[i]] == subject[reference[i]]
+    return is_mated
+
+
+def _select(chunk: Chunk, rows: np.ndarray | slice) -> Chunk:
+    return Chunk(*(column[rows] for column in chunk))
+
+
+def _pair_keys(chunk: Chunk) -> np.ndarray:
+    high = np.maximum(chunk.probe, chunk.reference).astype(np.uint64)
+    return high << np.uint64(32) | np.minimum(chunk.probe, chunk.reference).astype(np.uint64)
+
+
+@kernel
+def _fates(
+    probe: np.ndarray,
+    reference: np.ndarray,
+    score: np.ndarray,
+    names_samples: bool,
+    tabled: int,
+    slots: np.ndarray,
+    seen: np.ndarray,
+) -> np.ndarray:
+    """Decide each row. A pair's slot in `seen` is given, or else is its place in the triangle."""
+    fate = np.empty(len(score), np.uint8)
+    for i in range(len(score)):
+        low, high = np.int64(min(probe[i], reference[i])), np.int64(max(probe[i], reference[i]))
+        if names_samples and low == high:
+            fate[i] = _SELF
+        elif np.isnan(score[i]):
+            fate[i] = _FAILED
+        elif not names_samples:
+            fate[i] = _KEEP
+        elif high >= tabled and not len(slots):
+            fate[i] = _DEFER
+        else:
+            slot = slots[i] if len(slots) else (high * (high - 1) >> 1) + low
+            byte, shift = np.uint64(slot >> 2), 2 * (slot & 3)
+            orders, order = seen[byte] >> shift & 3, 1 + (probe[i] > reference[i])
+            seen[byte] |= order << shift
+            fate[i] = _KEEP if not orders else _REPEAT if orders & order else _OTHER_ORDER
+    return fate
+
+
+@kernel
+def _first_infinite(score: np.ndarray, fate: np.ndarray) -> int:
+    for i in range(len(score)):
+        if np.isinf(score[i]) and fate[i] != _SELF:
+            return i
+    return -1

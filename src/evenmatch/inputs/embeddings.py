@@ -1,0 +1,184 @@
+"""Users' own embeddings, lined up with the manifest's rows."""
+
+from collections.abc import Collection
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenmatch import limits
+from evenmatch.errors import InputError
+from evenmatch.inputs import text
+from evenmatch.inputs.arrays import ID_NAMES, Grid, is_array_file, open_grid
+from evenmatch.inputs.cohorts import source_of
+from evenmatch.inputs.numbers import MISSING, is_number, parse_numbers
+from evenmatch.inputs.samples import REPEATED, id_key, is_numbered, sample_rows, why_unknown
+from evenmatch.inputs.tables import PARQUET, as_text, header_of, read_rows, suffix_of
+from evenmatch.jit import kernel
+
+_PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
+
+
+def read_embeddings(source: Any, labels: pd.DataFrame) -> np.ndarray:
+    """Return one C-contiguous row for each row of `labels`.
+
+    `source` is a path (.npy, .npz, Parquet, CSV, Zarr) or a NumPy, pandas, xarray or Dask array.
+    Rows are joined by sample id if the source carries ids, and else by position. A sample with no
+    row gets NaN. float32 and float16 come back as float32, everything else as float64.
+    """
+    grid = _open(source, {*map(text.column_name, labels.columns), "subject"})
+    rows, dimensions = grid.values.shape
+    limits.SAMPLES.enforce(rows, grid.source)
+    limits.DIMENSIONS.enforce(dimensions, grid.source)
+    if grid.row_ids is None and rows != len(labels):
+        raise InputError(
+            f"{grid.source}: has {rows:,} rows, but {source_of(labels)} has {len(labels):,}. "
+            "Give one row for each sample, in the same order, or add sample ids."
+        )
+    is_single = grid.values.dtype.kind == "f" and grid.values.dtype.itemsize <= 4
+    with text.reading(grid.source, "an array of numbers"):
+        values = np.ascontiguousarray(grid.values, np.float32 if is_single else np.float64)
+    if grid.row_ids is None:
+        return values
+    place = _places(grid.source, grid.row_ids, labels)
+    if np.array_equal(place, np.arange(len(labels))):
+        return values
+    origin = np.full(len(labels), -1)
+    origin[place[place >= 0]] = np.flatnonzero(place >= 0)
+    joined = values[origin]
+    joined[origin < 0] = np.nan
+    return joined
+
+
+def enrolment(embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return which rows are enrolled, and their float64 norms.
+
+    A row of all NaN or all zeros is a failure to enrol. Any other row with NaN or infinity counts
+    as enrolled and has a norm that is not finite, so that the caller can refuse it.
+    """
+    norms = _norms(embeddings)
+    is_enrolled = norms != 0
+    doubtful = np.flatnonzero(np.isnan(norms))
+    is_enrolled[doubtful] = ~np.isnan(embeddings[doubtful]).all(axis=1)
+    return is_enrolled, norms
+
+
+@kernel
+def _norms(embeddings: np.ndarray) -> np.ndarray:
+    norms = np.empty(len(embeddings))
+    for row in range(len(embeddings)):
+        total = 0.0
+        for column in range(embeddings.shape[1]):
+            total += np.float64(embeddings[row, column]) ** 2
+        norms[row] = np.sqrt(total)
+    return norms
+
+
+def _places(source: str, ids: list[str], labels: pd.DataFrame) -> np.ndarray:
+    """Return each id's row in `labels`, or -1."""
+    keys = pd.Index([id_key(name) for name in ids])
+    if keys.has_duplicates:
+        name = keys[keys.duplicated()][0]
+        raise InputError(f"{source}: the sample {name!r} has several embeddings. Keep one.")
+    rows = sample_rows(labels, ids)
+    place = np.array([rows.get(key, -1) for key in keys])
+    # Ids counted from 1 would otherwise fit positions counted from 0, each one row out.
+    is_fault = place < 0 if is_numbered(labels) or (place < 0).all() else place == REPEATED
+    if not is_fault.any() and (place < 0).any():
+        # So would ids from which a spreadsheet has dropped the leading zeros: 10 fits, 09 does not.
+        unmatched = {key.lstrip("0") for key in rows.keys() - set(keys)}
+        is_fault = (place < 0) & keys.str.lstrip("0").isin(unmatched)
+    if is_fault.any():
+        advice = " Add a `sample` column to it." if is_numbered(labels) else ""
+        raise InputError(f"{source}: {why_unknown(ids[is_fault.argmax()], rows, labels)}{advice}")
+    return place
+
+
+def _open(source: Any, label_names: Collection[str]) -> Grid:
+    if isinstance(source, pd.DataFrame | pd.Series):
+        return _from_frame("embeddings", pd.DataFrame(source), label_names)
+    if not isinstance(source, str | Path) or is_array_file(source):
+        return open_grid(source, "embeddings")
+    if suffix_of(source) in _PICKLES:
+        raise InputError(f"{source}: pickles can run code, so none is read. Use numpy.save.")
+    if suffix_of(source) in PARQUET:
+        with text.reading(source, "Parquet"):
+            return _from_frame(str(source), pd.read_parquet(source), label_names)
+    return _from_frame(str(source), _read_text(source, label_names), label_names)
+
+
+def _from_frame(source: str, frame: pd.DataFrame, label_names: Collection[str]) -> Grid:
+    frame = frame.set_axis(header_of((1, frame.columns), source), axis=1)
+    ids = next((as_text(frame[name]) for name in ID_NAMES if name in frame), None)
+    is_index_named = text.column_name(frame.index.name) in ID_NAMES
+    if ids is None and (is_index_named or pd.api.types.is_string_dtype(frame.index)):
+        ids = as_text(frame.index)
+    frame = frame.drop(columns=[*ID_NAMES, *label_names, "", "unnamed: 0"], errors="ignore")
+    for name in frame.select_dtypes(exclude="number"):
+        first = next(iter(frame[name].dropna()), None)
+        if isinstance(first, np.ndarray | list):
+            blank = np.full(len(first), np.nan, np.result_type(np.asarray(first), np.float32))
+            with text.reading(f"{source}, column {name}", "lists of one length"):
+                rows = [row if np.ndim(row) and len(row) else blank for row in frame[name]]
+                return Grid(source, np.stack(rows), ids)
+    if len(others := frame.select_dtypes(exclude="number").columns):
+        raise InputError(
+            f"{source}, column {others[0]}: does not hold numbers. Remove it, or call it "
+            "`sample` if it holds the ids."
+        )
+    kind = np.float32 if all(t in (np.float16, np.float32) for t in frame.dtypes) else np.float64
+    return Grid(source, frame.to_numpy(kind, na_value=np.nan), ids)
+
+
+def _read_text(path: str | Path, label_names: Collection[str]) -> pd.DataFrame:
+    """Read a table of numbers whose header and leading id column are both optional."""
+    expected = [*ID_NAMES, *label_names]
+    rows = read_rows(path, expected, None, delimiters=(*text.DELIMITERS, text.SPACES))
+    head = list(islice(rows, text.HEAD_ROWS))
+    head = head[text.find_header(head, expected) :]
+    if _is_header(head[0][1]):
+        names = header_of(head.pop(0), path)
+    else:
+        filled = max(i for _, cells in head for i, cell in enumerate(cells) if cell)
+        names = [
+            str(i) if any(c[i : i + 1] > [""] for _, c in head) else "" for i in range(filled + 1)
+        ]
+    limits.DIMENSIONS.enforce(len(names) - len(expected), str(path))
+    if not {*ID_NAMES} & {*names} and names[0] not in label_names and _leads_with_ids(head):
+        is_counting = [cells[0] for _, cells in head] == as_text(range(len(head)))
+        names[0] = "" if is_counting else "sample"  # 0, 1, 2... is pandas' own index
+    id_at = next((names.index(name) for name in ID_NAMES if name in names), None)
+    used = [i for i, name in enumerate(names) if name and name not in expected]
+
+    ids, parts, body = [], [np.empty((0, len(used)))], chain(head, rows)
+    while part := list(islice(body, 1 + 2**18 // len(names))):
+        for number, cells in part:
+            if any(cells[len(names) :]):
+                raise InputError(f"{path}, row {number}: has more cells than the first row.")
+            cells += [""] * (len(names) - len(cells))
+        ids += [cells[id_at or 0] for _, cells in part]
+        numbers = parse_numbers(
+            pd.Series([cells[i] for _, cells in part for i in used], dtype="str"),
+            lambda at: f"{path}, row {part[at // len(used)][0]}, column {used[at % len(used)] + 1}",
+        )
+        parts.append(numbers.reshape(len(part), len(used)))
+    return pd.DataFrame(np.concatenate(parts), None if id_at is None else pd.Index(ids, name="id"))
+
+
+def _is_header(cells: list[str]) -> bool:
+    """Whether the row holds names, or the 0, 1, 2... that pandas writes for columns without."""
+    names = [cell for cell in cells[1:] if cell not in MISSING]
+    if len(names) > 1 and names in ([str(i + n) for i in range(len(names))] for n in (0, 1)):
+        return True
+    return sum(not is_number(name) for name in names) > len(names) / 2
+
+
+def _leads_with_ids(rows: list[text.Row]) -> bool:
+    """Whether an unnamed first column is text, or whole numbers before fractions."""
+    first = [cells[0] for _, cells in rows if cells[0] not in MISSING]
+    if not any(map(is_number, first)):
+        return bool(first)
+    has_fractions = any(not c.lstrip("-").isdigit() for _, cells in rows for c in cells[1:] if c)
+    return has_fractions and all(map(str.isdigit, first)) and len({*first}) == len(first)

@@ -1,0 +1,116 @@
+"""The manifest: one row for each sample, with its subject and labels."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from evenmatch import limits
+from evenmatch.errors import InputError
+from evenmatch.inputs.cohorts import find_column, source_of
+from evenmatch.inputs.samples import id_key
+from evenmatch.inputs.tables import as_text, read_table
+from evenmatch.inputs.text import column_name, reading
+
+Values = Mapping[str, Mapping[str, str]]
+
+_PHOTOS = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif", ".avif"}
+_PHOTOS |= {".jp2", ".pgm", ".ppm", ".gif"}
+_IS_REFERENCE = {"probe": False, "reference": True, "gallery": True}
+
+
+def read_manifest(
+    path: str | Path,
+    *,
+    columns: Mapping[str, str] = {},
+    values: Mapping[str, Mapping[str, str]] = {},
+    encoding: str | None = None,
+    folders: Path | None = None,
+) -> pd.DataFrame:
+    """Read a manifest as `read_table` does, always with `subject` and `sample` columns.
+
+    `columns` maps our names to the file's, and `values` maps what was typed in a column to what
+    was meant. `sample` defaults to the path, or else to the row's position from 0. With `folders`,
+    which holds a folder of photos for each subject, `path` is the table of subjects.
+    """
+    expected = ["subject", "sample", "path", *columns.values()]
+    table = read_table(path, expected=expected, encoding=encoding)
+    renamed = {column_name(ours): table[find_column(table, its)] for ours, its in columns.items()}
+    table = table.assign(**renamed)
+    find_column(table, "subject")
+    table = merge_values(table, values)
+    table["subject"] = table["subject"].str.normalize("NFC")
+    if folders is not None:
+        table = _one_row_a_photo(table, Path(folders), Path(path).parent)
+    if not len(table):
+        raise InputError(f"{path}: has a header, but no rows.")
+    limits.SAMPLES.enforce(len(table), str(path))
+    if "path" in table:
+        table["path"] = table["path"].str.replace("\\", "/")
+    table.attrs["is_numbered"] = "sample" not in table and "path" not in table
+    if "sample" not in table:
+        positions = pd.Series(as_text(range(len(table))), table.index, "str")
+        paths = table.get("path", positions)
+        table["sample"] = paths.mask(paths == "", positions)
+    return table
+
+
+def merge_values(table: pd.DataFrame, values: Values) -> pd.DataFrame:
+    """Replace labels as typed, in any case, by what they mean. Ids must match exactly."""
+    table = table.copy()
+    for name, meanings in values.items():
+        column = find_column(table, name)
+        key = id_key if column in ("subject", "sample") else lambda t: column_name(id_key(t))
+        meant = {key(str(typed)): str(meaning) for typed, meaning in meanings.items()}
+        table[column] = pd.array([meant.get(key(t), t) for t in as_text(table[column])], "str")
+    return table
+
+
+def read_roles(labels: pd.DataFrame, column: str) -> np.ndarray:
+    """Return for each row whether the column calls it a reference, and not a probe."""
+    typed = as_text(labels[find_column(labels, column)])
+    for row, role in zip(labels.index, typed, strict=True):
+        if role.casefold() not in _IS_REFERENCE:
+            raise InputError(
+                f"{source_of(labels)}, row {row}, column {column}: {role!r} is neither "
+                "'probe' nor 'reference'. Correct it, or map it with the catalog's `values`."
+            )
+    return np.array([_IS_REFERENCE[role.casefold()] for role in typed], bool)
+
+
+def _one_row_a_photo(subjects: pd.DataFrame, folders: Path, base: Path) -> pd.DataFrame:
+    """Repeat each subject's row for its photos; the index still points into the table."""
+    source = source_of(subjects)
+    with reading(folders, "a folder"):
+        photos = {
+            id_key(folder.name): found
+            for folder in sorted(folders.iterdir())
+            if (found := _photos_in(folder, base))
+        }
+    if not photos:
+        raise InputError(f"{folders}: no folder in it holds a photo.")
+    problems = [
+        f"{source}, row {row}, column subject: {subject!r} is listed twice. Keep one row."
+        for row, subject in subjects["subject"][subjects["subject"].duplicated()].items()
+        if subject
+    ] + [
+        f"{source}: no row for the folder {name!r}. Add one; its labels may be blank."
+        for name in sorted(photos.keys() - set(subjects["subject"]))
+    ]
+    if problems:
+        raise InputError(*problems[:20])
+    # A subject with no photo keeps one row, so that it is counted as a failure to enrol.
+    paths = [photos.get(subject, [""]) for subject in subjects["subject"]]
+    table = subjects.drop(columns="sample", errors="ignore").assign(path=paths).explode("path")
+    return table.astype("str")
+
+
+def _photos_in(folder: Path, base: Path) -> list[str]:
+    return [
+        Path(os.path.relpath(file, base)).as_posix()
+        for file in sorted(folder.rglob("*"))
+        if file.suffix.lower() in _PHOTOS
+        and not any(part.startswith(".") for part in file.relative_to(folder.parent).parts)
+    ]

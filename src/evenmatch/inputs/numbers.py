@@ -1,0 +1,59 @@
+"""Numbers as people type them."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from evenmatch.errors import InputError
+
+MISSING = ("", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "-")
+
+_PLAIN = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity|nan)"
+_GROUPED = r"[-+]?[1-9]\d{0,2}"
+
+
+def is_number(cell: str) -> bool:
+    return bool(re.fullmatch(_PLAIN, cell.lower().replace(",", ".").replace("\u2212", "-")))
+
+
+def parse_numbers(cells: pd.Series, where: Callable[[int], str]) -> np.ndarray:
+    """Read text as float64, NaN where it is missing. `where` names a cell by its position."""
+    text = cells.astype("str").fillna("").str.strip().str.lower().str.replace("\u2212", "-")
+    text = text.mask(text.isin([word.lower() for word in MISSING]), "nan")
+    if not text.str.fullmatch(_PLAIN).all():
+        text = _without_grouping(text)
+        if (is_unclear := _is_unclear(text)).any():
+            at = int(is_unclear.argmax())
+            raise InputError(
+                f"{where(at)}: the mark in {cells.iloc[at]!r} could be a decimal or a thousands "
+                "separator. Save the numbers with a decimal point and no thousands separator."
+            )
+        text = text.str.replace(",", ".")
+        if (is_text := ~text.str.fullmatch(_PLAIN)).any():
+            at = int(is_text.argmax())
+            raise InputError(
+                f"{where(at)}: {cells.iloc[at]!r} is not a number. Correct it, or leave it blank."
+            )
+    return text.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
+
+
+def _without_grouping(text: pd.Series) -> pd.Series:
+    """Drop the thousands separators that can be nothing else."""
+    for mark, ending in (
+        (",", r"(?:\.\d*|,\d{3})"),
+        (r"\.", r"(?:,\d*|\.\d{3})"),
+        ("[ '\u2019\xa0\u202f]", r"(?:[.,]\d*)?"),
+    ):
+        is_grouped = text.str.fullmatch(rf"{_GROUPED}(?:{mark}\d{{3}})+{ending}")
+        text = text.mask(is_grouped, text.str.replace(mark, "", regex=True))
+    return text
+
+
+def _is_unclear(text: pd.Series) -> pd.Series:
+    """Flag 1,234 unless other cells show decimal commas, and 1.234 if they do."""
+    could_group = text.str.fullmatch(_GROUPED + r",\d{3}")
+    if (text.str.contains(",") & ~could_group).any():
+        return text.str.fullmatch(_GROUPED + r"\.\d{3}")
+    return could_group

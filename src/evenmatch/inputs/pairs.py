@@ -1,0 +1,87 @@
+"""Pair lists: the comparisons that a protocol asks for."""
+
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from evenmatch.errors import InputError
+from evenmatch.inputs import text
+from evenmatch.inputs.layouts import SAMPLE_COLUMNS
+from evenmatch.inputs.samples import id_key, sample_rows, why_unknown
+from evenmatch.inputs.tables import PARQUET, WORKBOOKS, as_text, header_of, read_table, suffix_of
+
+_SIDES = ("probe", "reference")
+
+
+def read_pairs(
+    source: str | Path | pd.DataFrame, labels: pd.DataFrame, *, encoding: str | None = None
+) -> pd.DataFrame:
+    """Return the row positions in `labels` of each `probe` and `reference`, and each `fold`.
+
+    `source` is a table of sample ids, or LFW's `pairs.txt`. Folds are numbered from 0 in the order
+    in which they appear. The index is each pair's row in the source.
+    """
+    if isinstance(source, pd.DataFrame):
+        name, table = "pairs", source.set_axis(header_of((1, source.columns), "pairs"), axis=1)
+    else:
+        name, lfw = str(source), _read_lfw(source, encoding)
+        expected = ["fold", *chain.from_iterable(SAMPLE_COLUMNS)]
+        table = read_table(source, expected=expected, encoding=encoding) if lfw is None else lfw
+    sides = next((pair for pair in SAMPLE_COLUMNS if {*pair} <= {*table.columns}), None)
+    if sides is None:
+        raise InputError(
+            f"{name}: expected the columns 'probe' and 'reference', found {list(table.columns)}."
+        )
+    if not len(table):
+        raise InputError(f"{name}: lists no pairs.")
+
+    stacked = np.concatenate([table[side].to_numpy(object) for side in sides])
+    codes, distinct = pd.factorize(stacked, use_na_sentinel=False)
+    ids = as_text(distinct)
+    rows = sample_rows(labels, ids)
+    place = np.array([rows.get(id_key(one), -1) for one in ids], np.int32)[codes]
+    if (place < 0).any():
+        side, row = divmod(at := int((place < 0).argmax()), len(table))
+        raise InputError(
+            f"{name}, row {table.index[row]}, column {sides[side]}: "
+            f"{why_unknown(ids[codes[at]], rows, labels)}"
+        )
+    pairs = pd.DataFrame(place.reshape(2, -1).T, table.index, _SIDES)
+    pairs["fold"] = _folds(name, table["fold"]) if "fold" in table else 0
+    pairs.attrs["source"] = name
+    return pairs
+
+
+def _folds(name: str, cells: pd.Series) -> np.ndarray:
+    folds = pd.Series(as_text(cells), cells.index)
+    if (is_blank := folds == "").any() and not is_blank.all():
+        raise InputError(f"{name}, row {is_blank.idxmax()}, column fold: is blank. Fill it in.")
+    return pd.factorize(folds)[0]
+
+
+def _read_lfw(path: str | Path, encoding: str | None) -> pd.DataFrame | None:
+    """Read LFW's format, whose first line counts folds and pairs; None if this is not in it."""
+    if suffix_of(path) in (*PARQUET, *WORKBOOKS):
+        return None
+    lines = chain.from_iterable(map(text.lines_of, text.blocks(path, encoding)))
+    rows = text.split(lines, text.SPACES, path)
+    _, counts = next(rows, (0, []))
+    if len(counts) not in (1, 2) or not all(map(str.isdecimal, counts)):
+        return None
+    folds, each = [1, *map(int, counts)][-2:]
+    pairs = {}
+    for number, cells in rows:
+        if len(cells) == 3:
+            cells.insert(2, cells[0])
+        if len(cells) != 4 or not (cells[1] + cells[3]).isdecimal():
+            raise InputError(f"{path}, row {number}: expected 'Name 1 2' or 'Name 1 Other 2'.")
+        pairs[number] = [f"{cells[i]}_{int(cells[i + 1]):04d}" for i in (0, 2)]
+    if len(pairs) != 2 * folds * each:
+        raise InputError(
+            f"{path}: its first line promises {2 * folds * each:,} pairs, but {len(pairs):,} "
+            "follow. Is it cut short?"
+        )
+    table = pd.DataFrame(list(pairs.values()), list(pairs), _SIDES)
+    return table.assign(fold=np.arange(len(table)) // max(2 * each, 1))
