@@ -49,7 +49,7 @@ def open_grid(source: Any, name: str) -> Grid:
         return _labelled(name, source, source.coords)
     with reading(name, "an array of numbers"):
         if isinstance(source, np.ma.MaskedArray):
-            source = source.astype(np.result_type(source, np.float32)).filled(np.nan)
+            source = np.where(source.mask, np.nan, source.data)
         is_array = isinstance(getattr(source, "dtype", None), np.dtype)
         return Grid(name, source if is_array else np.asarray(source))
 
@@ -59,7 +59,7 @@ def _open_file(path: str | Path) -> Grid:
     if suffix_of(path) == ".npy":
         return Grid(name, np.lib.format.open_memmap(path, mode="r"))
     if suffix_of(path) == ".npz":
-        with np.lib.npyio.NpzFile(name, own_fid=True, allow_pickle=False) as archive:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             return _with_ids(name, dict(archive))
 
     import zarr

@@ -3,6 +3,7 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import IO, NamedTuple, Self
 
 import numpy as np
@@ -87,13 +88,16 @@ class Comparisons:
     def __init__(self, source: str) -> None:
         self.source = source
         self.labels = pd.DataFrame()
-        self.names_subjects = True
         self.lowest, self.highest = np.inf, -np.inf
         self._counts = np.zeros(_DEFER + 1, np.int64)
         self._tape = _Tape()
         self._buckets: dict[int, _Tape] = defaultdict(_Tape)
         self._seen = np.zeros(_TABLED_SAMPLES**2 // 8, np.uint8)  # pages come when touched
         self._rows: np.ndarray | None = None
+
+    @property
+    def names_subjects(self) -> bool:
+        return self.labels.attrs.get("names_subjects", True)
 
     @property
     def tally(self) -> dict[str, int]:
@@ -170,6 +174,14 @@ class Comparisons:
             self._buckets[one].append(_select(chunk, slice(ends[one] - sizes[one], ends[one])))
 
 
+@contextmanager
+def gathering(source: str) -> Iterator[Comparisons]:
+    """Give a reader new comparisons, which stay open unless it fails."""
+    with ExitStack() as stack:
+        yield stack.enter_context(Comparisons(source))
+        stack.pop_all()
+
+
 def spool(
     batches: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]],
     labels: pd.DataFrame,
@@ -178,8 +190,7 @@ def spool(
 ) -> Comparisons:
     """Apply the rules of `Comparisons` to batches of (probe rows, reference rows, scores)."""
     subject, _ = subject_codes(labels)
-    comparisons = Comparisons(source)
-    try:
+    with gathering(source) as comparisons:
         for probe, reference, score in batches:
             if not len(probe) == len(reference) == len(score):
                 raise InputError(f"{source}: {len(score):,} scores for {len(probe):,} pairs.")
@@ -195,9 +206,6 @@ def spool(
             is_mated = same_subject(subject, probe, reference)
             comparisons.add(Chunk(probe, reference, score, is_mated), where)
         return comparisons.finish(labels)
-    except BaseException:
-        comparisons.close()
-        raise
 
 
 @kernel

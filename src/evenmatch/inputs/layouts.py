@@ -94,8 +94,8 @@ def find_layout(
         mated = next((own[name] for name in MATED_COLUMNS if name in own), None)
         if mated is None:
             raise InputError(
-                f"{source}: nothing tells mated from non-mated comparisons. Give a manifest and the "
-                "columns 'probe' and 'reference', or the columns 'probe_subject' and "
+                f"{source}: nothing tells mated from non-mated comparisons. Give a manifest and "
+                "the columns 'probe' and 'reference', or the columns 'probe_subject' and "
                 f"'reference_subject', or a column 'mated'. Found: {', '.join(own)}."
             )
     for label in [] if is_joined else map(column_name, by):

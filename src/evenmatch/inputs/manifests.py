@@ -1,8 +1,9 @@
 """The manifest: one row for each sample, with its subject and labels."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -39,9 +40,10 @@ def read_manifest(
     table = read_table(path, expected=expected, encoding=encoding)
     renamed = {column_name(ours): table[find_column(table, its)] for ours, its in columns.items()}
     table = table.assign(**renamed)
-    find_column(table, "subject")
-    table = merge_values(table, values)
-    table["subject"] = table["subject"].str.normalize("NFC")
+    meant = translator(values)
+    for column in {find_column(table, name) for name in ("subject", *values)}:
+        meanings = {cell: meant(column, cell) for cell in table[column].unique()}
+        table[column] = table[column].map(meanings).astype("str")
     if folders is not None:
         table = _one_row_a_photo(table, Path(folders), Path(path).parent)
     if not len(table):
@@ -57,15 +59,18 @@ def read_manifest(
     return table
 
 
-def merge_values(table: pd.DataFrame, values: Values) -> pd.DataFrame:
-    """Replace labels as typed, in any case, by what they mean. Ids must match exactly."""
-    table = table.copy()
-    for name, meanings in values.items():
-        column = find_column(table, name)
-        key = id_key if column in ("subject", "sample") else lambda t: column_name(id_key(t))
-        meant = {key(str(typed)): str(meaning) for typed, meaning in meanings.items()}
-        table[column] = pd.array([meant.get(key(t), t) for t in as_text(table[column])], "str")
-    return table
+def translator(values: Values) -> Callable[[str, str], str]:
+    """Return a function from a column and a cell to what was meant. Only ids are case-sensitive."""
+
+    def key(column: str, cell: str) -> tuple[str, str]:
+        return column, id_key(cell if column in ("subject", "sample") else column_name(cell))
+
+    meanings = {
+        key(column_name(column), str(typed)): str(meant)
+        for column, mapping in values.items()
+        for typed, meant in mapping.items()
+    }
+    return lambda column, cell: normalize("NFC", meanings.get(key(column, cell), cell))
 
 
 def read_roles(labels: pd.DataFrame, column: str) -> np.ndarray:

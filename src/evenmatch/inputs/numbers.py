@@ -18,6 +18,10 @@ def is_number(cell: str) -> bool:
     return bool(re.fullmatch(_PLAIN, cell.lower().replace(",", ".").replace("\u2212", "-")))
 
 
+def shows_decimal_comma(cell: str) -> bool:
+    return "," in cell and is_number(cell) and not re.fullmatch(_GROUPED + r",\d{3}", cell)
+
+
 def parse_numbers(cells: pd.Series, where: Callable[[int], str]) -> np.ndarray:
     """Read text as float64, NaN where it is missing. `where` names a cell by its position."""
     text = cells.astype("str").fillna("").str.strip().str.lower().str.replace("\u2212", "-")

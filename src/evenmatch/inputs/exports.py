@@ -1,0 +1,77 @@
+"""Scores written for other tools, in files that say who was compared and so need no manifest."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from evenmatch.errors import InputError, RunError
+from evenmatch.inputs.cohorts import find_column, subject_codes
+from evenmatch.inputs.comparisons import Chunk
+from evenmatch.inputs.samples import sample_ids
+from evenmatch.inputs.tables import PARQUET, as_text, inert, suffix_of
+from evenmatch.inputs.text import column_name
+
+_BOB_FIELDS = {"sample": "template_id", "subject": "subject_id"}
+
+
+def write_scores(
+    path: str | Path, labels: pd.DataFrame, chunks: Iterable[Chunk], *, by: Sequence[str]
+) -> None:
+    """Write Parquet or bob's CSV, by the suffix. The file appears only when it is whole."""
+    from pyarrow.csv import CSVWriter
+    from pyarrow.parquet import ParquetWriter
+
+    is_bob = suffix_of(path) == ".csv"
+    if not is_bob and suffix_of(path) not in PARQUET:
+        raise InputError(f"{path}: scores are exported as .parquet or .csv. Change the suffix.")
+    sides = ("probe", "bio_ref" if is_bob else "reference")
+    fields = {
+        (_BOB_FIELDS if is_bob else {}).get(field, field): pa.array(
+            map(inert, cells) if is_bob else cells, pa.string()
+        ).dictionary_encode()
+        for field, cells in _fields(labels, by).items()
+    }
+
+    def table_of(chunk: Chunk) -> pa.Table:
+        columns = {
+            f"{side}_{field}": cells.take(rows)
+            for side, rows in zip(sides, chunk, strict=False)
+            for field, cells in fields.items()
+        }
+        columns["score"] = chunk.score.astype(np.float64, copy=False)
+        if not labels.attrs.get("names_subjects", True):
+            columns["mated"] = chunk.is_mated
+        return pa.table(columns)
+
+    schema = table_of(Chunk(*(np.empty(0, kind) for kind in (int, int, float, bool)))).schema
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=Path(path).parent) as folder:
+            partial = Path(folder, "scores")
+            partial.touch(mode=0o600)
+            with (CSVWriter if is_bob else ParquetWriter)(str(partial), schema) as writer:
+                for chunk in chunks:
+                    writer.write_table(table_of(chunk))
+            partial.replace(path)
+    except OSError as error:
+        raise RunError(f"{path}: cannot be written: {error.strerror or error}.") from None
+
+
+def _fields(labels: pd.DataFrame, by: Sequence[str]) -> dict[str, list[str]]:
+    """What is known of each sample. Ids that only stand in for unknown ones are left out."""
+    fields = {}
+    if labels.attrs.get("names_samples", True):
+        fields["sample"] = sample_ids(labels)
+    if labels.attrs.get("names_subjects", True):
+        fields["subject"] = as_text(labels[find_column(labels, "subject")])
+    subject, _ = subject_codes(labels)
+    for name in by:
+        # The one row that carries a subject's label may be in none of the pairs.
+        cells = pd.Series(as_text(labels[find_column(labels, name)])).replace("", None)
+        filled = cells.fillna(cells.groupby(subject).transform("first"))
+        fields.setdefault(column_name(name), as_text(filled))
+    return fields

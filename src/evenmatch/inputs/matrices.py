@@ -1,0 +1,120 @@
+"""Score matrices, read a tile at a time."""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenmatch import limits
+from evenmatch.errors import InputError
+from evenmatch.inputs.arrays import Grid, open_grid
+from evenmatch.inputs.cohorts import source_of
+from evenmatch.inputs.comparisons import Comparisons, spool
+from evenmatch.inputs.manifests import read_roles
+from evenmatch.inputs.samples import (
+    column_text,
+    id_key,
+    is_numbered,
+    sample_ids,
+    sample_rows,
+    why_unknown,
+)
+from evenmatch.inputs.tables import as_text
+from evenmatch.inputs.text import column_name, reading
+
+_TILE = 1024
+
+
+def read_matrix(
+    source: Any, labels: pd.DataFrame | None, references: pd.DataFrame | None, roles: str
+) -> Comparisons:
+    """Read a matrix whose rows are probes and whose columns are references."""
+    grid = open_grid(source, "scores")
+    limits.COMPARISONS.enforce(grid.values.shape[0] * grid.values.shape[1], grid.source)
+    if labels is None:
+        raise InputError(f"{grid.source}: a matrix names no subjects. Give a manifest with it.")
+    rows = columns = np.arange(len(labels))
+    if references is not None:
+        labels, columns = _append(labels, references)
+    elif grid.values.shape != (len(labels),) * 2 and column_text(labels, column_name(roles)):
+        is_reference = read_roles(labels, roles)
+        rows, columns = np.flatnonzero(~is_reference), np.flatnonzero(is_reference)
+    if grid.row_ids is not None:
+        rows = _locate(grid, grid.row_ids, labels)
+        columns = rows if len(rows) == len(columns) == len(labels) else columns
+    if grid.column_ids is not None:
+        columns = _locate(grid, grid.column_ids, labels)
+    if grid.values.shape != (len(rows), len(columns)):
+        raise InputError(
+            f"{grid.source}: has the shape {grid.values.shape}, but {source_of(labels)} calls for "
+            f"{len(rows), len(columns)}. Rows are probes and columns references; a column "
+            f"{roles!r} of 'probe' and 'reference' says which samples are which."
+        )
+
+    def read(top: int, left: int) -> np.ndarray:
+        # A file is mapped anew for each tile, so that resident memory does not grow with it.
+        values = open_grid(source, "").values if isinstance(grid.values, np.memmap) else grid.values
+        with reading(grid.source, "an array of numbers"):
+            return np.array(values[top : top + _TILE, left : left + _TILE], np.float64)
+
+    return spool(
+        _tiles(read, rows.astype(np.int32), columns.astype(np.int32)), labels, source=grid.source
+    )
+
+
+def _tiles(
+    read: Callable[[int, int], np.ndarray], rows: np.ndarray, columns: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    unused = _unused_triangle(read(0, 0)) if np.array_equal(rows, columns) else None
+    for top, left in product(range(0, len(rows), _TILE), range(0, len(columns), _TILE)):
+        scores = read(top, left)
+        height, width = scores.shape
+        probe = np.repeat(rows[top : top + height], width)
+        batch = probe, np.tile(columns[left : left + width], height), scores.ravel()
+        if unused is not None:
+            is_unused = unused.outer(np.arange(top, top + height), np.arange(left, left + width))
+            is_read = ~(is_unused & _is_empty(scores)).ravel()
+            batch = batch[0][is_read], batch[1][is_read], batch[2][is_read]
+        yield batch
+
+
+def _unused_triangle(corner: np.ndarray) -> np.ufunc | None:
+    """Tell, as a comparison of row with column, which half of a square was left as 0 or NaN."""
+    above = np.triu_indices(len(corner), 1)
+    halves = {np.less: corner[above], np.greater: corner.T[above]}
+    empty = [half for half, scores in halves.items() if _is_empty(scores).all()]
+    return empty[0] if len(empty) == 1 else None
+
+
+def _is_empty(scores: np.ndarray) -> np.ndarray:
+    return np.isnan(scores) | (scores == 0)
+
+
+def _locate(grid: Grid, ids: list[str], labels: pd.DataFrame) -> np.ndarray:
+    rows = sample_rows(labels, ids)
+    place = np.array([rows.get(id_key(name), -1) for name in ids])
+    if (place < 0).any():
+        raise InputError(f"{grid.source}: {why_unknown(ids[place.argmin()], rows, labels)}")
+    return place
+
+
+def _append(probes: pd.DataFrame, references: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return the probes followed by the references that are not among them, and where each is."""
+    sets = [labels.rename(columns=column_name) for labels in (probes, references)]
+    both = pd.concat(sets, ignore_index=True)
+    rows = np.arange(len(both))
+    if is_numbered(probes) or is_numbered(references):
+        both["sample"] = as_text(rows)
+    else:
+        both["sample"] = sample_ids(probes) + sample_ids(references)
+        subjects = column_text(both, "subject") or [""] * len(both)
+        identities = list(zip(both["sample"], subjects, strict=True))
+        probe_row = {identity: row for row, identity in enumerate(identities[: len(probes)])}
+        for row in range(len(probes), len(both)):
+            rows[row] = probe_row.get(identities[row], row)
+    is_kept = rows == np.arange(len(both))
+    both = both[is_kept]
+    both.attrs = {"source": source_of(probes)}
+    return both, (np.cumsum(is_kept) - 1)[rows[len(probes) :]]
