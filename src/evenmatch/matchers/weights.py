@@ -1,0 +1,78 @@
+"""Network files on disk, known by their content."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from evenmatch.errors import InputError
+from evenmatch.matchers.sources import SOURCES
+
+
+@dataclass(frozen=True)
+class Weights:
+    path: Path
+    sha256: str
+
+    @classmethod
+    def at(cls, path: Path) -> "Weights":
+        try:
+            with path.open("rb") as file:
+                return cls(path.resolve(), hashlib.file_digest(file, "sha256").hexdigest())
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}.") from None
+
+    def read(self) -> bytes:
+        """Return the fingerprinted content. A worker elsewhere has it in its models folder."""
+        for path in (self.path, *models_folder().glob(f"**/{self.path.name}")):
+            content = path.read_bytes() if path.is_file() else b""
+            if hashlib.sha256(content).hexdigest() == self.sha256:
+                return content
+        raise InputError(
+            f"{self.path} is missing on this machine, or has changed since the run began. "
+            f"Put a copy there, or in {models_folder()}."
+        )
+
+
+def models_folder() -> Path:
+    named = os.environ.get("EVENMATCH_MODELS")
+    return Path(named).expanduser() if named else user_cache_path("evenmatch") / "models"
+
+
+def published_weights(name: str, *, fetched_by: str | None = None) -> Weights:
+    """Find a known network in the models folder, and check it against its published hash."""
+    source = SOURCES[name]
+    path = models_folder() / source.file
+    if not path.is_file():
+        raise InputError(f"{source.file} is missing. {how_to_get(name, fetched_by=fetched_by)}")
+    weights = Weights.at(path)
+    if source.sha256 not in (None, weights.sha256):
+        raise InputError(
+            f"{path} is not the published file: its SHA-256 is {weights.sha256}, not "
+            f"{source.sha256}. {how_to_get(name, fetched_by=fetched_by)} "
+            "Other weights need a matcher file of their own."
+        )
+    return weights
+
+
+def how_to_get(name: str, *, fetched_by: str | None = None) -> str:
+    source = SOURCES[name]
+    if source.by_hand:
+        return f"{source.by_hand}, and save it as {models_folder() / source.file}."
+    wanted = fetched_by or name
+    accept = " --accept-terms" if SOURCES[wanted].is_research_only else ""
+    return f"Run `evenmatch models download {wanted}{accept}`. {offline_advice(name)}"
+
+
+def offline_advice(name: str) -> str:
+    source = SOURCES[name]
+    path = models_folder() / source.file
+    return f"Offline, take {path.name} from {source.origin} and put it in {path.parent}."
+
+
+def digest(settings: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,130 @@
+"""One pass over each photo: decode it, locate the face, measure its quality, make its template."""
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from evenmatch.errors import InputError
+from evenmatch.matchers.loading import Embedder, Matcher
+from evenmatch.matchers.plugins import Plugin
+from evenmatch.matchers.recognition import RecognitionNetwork
+from evenmatch.matchers.schema import Recognizer
+from evenmatch.photos.decoding import NotEnrolled, decode
+from evenmatch.photos.detection import Face, FaceFinder
+from evenmatch.photos.warping import resize, square_view, template_view, warp
+from evenmatch.quality import MEASURES, Assessor
+
+if TYPE_CHECKING:
+    from evenmatch.quality.assessment import Assessment
+
+ENROLLED = "enrolled"
+_NO_TEMPLATE = "the matcher made no template"
+_BLANK = 3  # grey levels of standard deviation, which a flat image's noise stays under
+_LOADING = threading.Lock()
+_finder = lru_cache(maxsize=4)(FaceFinder)
+_network = lru_cache(maxsize=2)(RecognitionNetwork)
+
+
+@dataclass(frozen=True, eq=False)
+class Enrolment:
+    status: str  # ENROLLED, or why not
+    template: np.ndarray | bytes | None
+    measures: dict[str, float]  # all of MEASURES, NaN if not assessed; empty without an assessor
+
+
+def enrol(
+    photos: Sequence[bytes],
+    *,
+    matcher: Matcher,
+    assessor: Assessor | None,
+    wants_template: bool = True,
+) -> list[Enrolment]:
+    """Enrol the content of image files, on one core. Any number of threads may call this at once.
+
+    A bad photo gets a status and never raises. A faulty network or plug-in raises InputError
+    before any photo is read, so enrolling no photos checks them.
+    """
+    engine = matcher.engine if wants_template else None
+    locator = matcher.locator if matcher.needs_face else assessor and assessor.locator
+    with _LOADING:
+        finder = locator and _finder(locator)
+        assess = assessor and _assessment(assessor, threading.get_ident())
+        network = _network(engine) if isinstance(engine, Embedder) else None
+        if isinstance(engine, Plugin):
+            engine.instance()
+
+    enrolments, crops = [], {}
+    for row, content in enumerate(photos):
+        measures = dict.fromkeys(MEASURES if assessor else (), math.nan)
+        status, template = ENROLLED, None
+        try:
+            photo = decode(content)
+            if resize(photo, 32).std(axis=(0, 1)).max() < _BLANK:
+                raise NotEnrolled("blank image")
+            face = finder.find_subject(photo) if finder else None
+            if face is None and matcher.needs_face:
+                raise NotEnrolled("no face found")
+            if face and assess:
+                measures |= assess(photo, face)
+            if isinstance(engine, Embedder):
+                crops[row] = _crop(photo, face, engine.settings)
+            elif engine:
+                template = _vendor_template(engine, photo)
+        except NotEnrolled as why:
+            status = str(why)
+        enrolments.append(Enrolment(status, template, measures))
+
+    # In a run of its own, the recogniser keeps its weights in the processor's cache.
+    embeddings = network.embed(list(crops.values())) if network else []
+    for row, embedding in zip(crops, embeddings, strict=True):
+        outcome: Any = {"template": embedding} if _is_sound(embedding) else {"status": _NO_TEMPLATE}
+        enrolments[row] = replace(enrolments[row], **outcome)
+    return enrolments
+
+
+@lru_cache(maxsize=256)
+def _assessment(assessor: Assessor, thread: int) -> "Assessment":
+    """OpenCV's networks are not thread-safe, so each thread has its own."""
+    from evenmatch.quality.assessment import Assessment  # which builds on this package
+
+    return Assessment(assessor)
+
+
+def _crop(photo: np.ndarray, face: Face | None, settings: Recognizer) -> np.ndarray:
+    size = settings.size
+    if face is None or settings.crop == "aligned":
+        return resize(photo, size)
+    if settings.crop == "box":
+        view = square_view(face.centre, face.extent.max() * (1 + settings.margin), size)
+    else:
+        view = template_view(face.points, size)
+    return warp(photo, view, size, size)
+
+
+def _vendor_template(plugin: Plugin, photo: np.ndarray) -> np.ndarray | bytes:
+    try:
+        template = plugin.instance().make_template(photo.copy())
+    except Exception as error:  # its message may quote paths or ids, so only its kind is kept
+        raise NotEnrolled(f"the matcher raised {type(error).__name__}") from None
+    if template is None:
+        raise NotEnrolled(_NO_TEMPLATE)
+    if isinstance(template, bytes | bytearray) != plugin.is_opaque:
+        raise InputError(
+            f"The plug-in {plugin.name!r} made a template of type {type(template).__name__}. "
+            "Templates are bytes if the class has `compare`, and vectors if it has not."
+        )
+    template = bytes(template) if plugin.is_opaque else np.array(template, np.float32).ravel()
+    if not _is_sound(template):
+        raise NotEnrolled(_NO_TEMPLATE)
+    return template
+
+
+def _is_sound(template: np.ndarray | bytes) -> bool:
+    if isinstance(template, bytes):
+        return bool(template)
+    return bool(np.isfinite(template).all() and template.any())

@@ -1,0 +1,7 @@
+"""Image quality: what is measured, and the gate that judges it."""
+
+from evenmatch.quality.assessor import Assessor, load_assessor
+from evenmatch.quality.gate import CHECKS, Gate, compliance, left_out
+from evenmatch.quality.glossary import MEASURES
+
+__all__ = ["CHECKS", "MEASURES", "Assessor", "Gate", "compliance", "left_out", "load_assessor"]

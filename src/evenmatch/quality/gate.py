@@ -1,0 +1,134 @@
+"""The gate: bounds on named measures, and the rule that makes a sample compliant."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, FiniteFloat, model_validator
+
+from evenmatch.errors import suggest
+from evenmatch.inputs.documents import Document, Mistake
+from evenmatch.quality.glossary import MEASURES
+
+
+@dataclass(frozen=True)
+class Check:
+    """Passed when min <= measure <= max."""
+
+    measure: str
+    min: float = -math.inf
+    max: float = math.inf
+
+    def judge(self, values: np.ndarray) -> pd.arrays.BooleanArray:
+        return pd.arrays.BooleanArray((self.min <= values) & (values <= self.max), np.isnan(values))
+
+
+BACKGROUND = "background"  # the one check that needs the optional segmenter
+
+_CAPTURE = {
+    "single_face": Check("second_face", max=0.1),
+    "pose_yaw": Check("yaw", max=20),
+    "pose_pitch": Check("pitch", max=20),
+    "pose_roll": Check("roll", max=12),
+    "eyes_open": Check("eyes_open", min=0.035),
+    "mouth_closed": Check("mouth_open", max=0.1),
+    "resolution": Check("inter_eye_distance", min=35),
+    "sharpness": Check("sharpness", min=0.2),
+    "compression": Check("blockiness", max=0.6),
+    "under_exposure": Check("highlight_level", min=70),
+    "shadow_clipping": Check("shadow_clipping", max=0.2),
+    "over_exposure": Check("highlight_clipping", max=0.2),
+}
+_PASSPORT = {
+    "pose_yaw": Check("yaw", max=8),
+    "pose_pitch": Check("pitch", max=12),
+    "pose_roll": Check("roll", max=8),
+    "resolution": Check("inter_eye_distance", min=90),
+    "expression": Check("smile", max=0.88),
+    "head_size": Check("head_size", min=0.3, max=0.5),
+    "left_margin": Check("left_margin", min=1.7),
+    "right_margin": Check("right_margin", min=1.7),
+    "top_margin": Check("top_margin", min=0.9),
+    "bottom_margin": Check("bottom_margin", min=1.1),
+    BACKGROUND: Check("background_gradient", max=30),
+}
+CHECKS: Mapping[str, Mapping[str, Check]] = {"default": _CAPTURE, "icao": _CAPTURE | _PASSPORT}
+
+
+class Limit(Document):
+    """Written as a bare number, as `off`, or as `{min: ..., max: ...}`."""
+
+    min: FiniteFloat | None = None
+    max: FiniteFloat | None = None
+    bound: FiniteFloat | None = None
+    """Moves the one bound that the check has."""
+    off: bool = False
+
+
+def _spell_out(limit: object) -> object:
+    if isinstance(limit, Mapping | Limit):
+        return limit
+    return {"off": True} if limit is False or limit == "off" else {"bound": limit}
+
+
+class Gate(Document):
+    profile: Literal["default", "icao"] = "default"
+    limits: dict[str, Annotated[Limit, BeforeValidator(_spell_out)]] = {}
+    """By the name of a check or a measure. One that the profile lacks becomes a further check."""
+
+    @property
+    def checks(self) -> dict[str, Check]:
+        checks = dict(CHECKS[self.profile])
+        known = {**CHECKS["icao"], **checks}
+        check_of = {check.measure: name for name, check in known.items()}
+        for key, limit in self.limits.items():
+            if key not in known and key not in MEASURES:
+                why = f"no such check or measure. {suggest(key, {**known, **MEASURES})}"
+                raise Mistake((("limits", key), why))
+            name = check_of.get(key, key)
+            if limit.off:
+                checks.pop(name, None)
+            else:
+                checks[name] = _limited(known.get(name, Check(key)), limit, key)
+        return checks
+
+    def judge(self, measures: pd.DataFrame) -> pd.DataFrame:
+        """Return a column a check: True if passed, False if failed, NA if not assessed."""
+        values = measures.reindex(columns=list(MEASURES)).astype(float)
+        verdicts = {
+            name: check.judge(values[check.measure].to_numpy())
+            for name, check in self.checks.items()
+        }
+        return pd.DataFrame(verdicts, index=measures.index)
+
+    @model_validator(mode="after")
+    def _has_checks(self) -> Self:
+        if not self.checks:
+            raise Mistake((("limits",), "every check is off. Leave the gate out instead."))
+        return self
+
+
+def compliance(checks: pd.DataFrame) -> np.ndarray:
+    """Whether each sample passed every check that is not `left_out`. NA never counts as passed."""
+    counted = checks.drop(columns=left_out(checks))
+    return counted.to_numpy(bool, na_value=False).all(axis=1) & (counted.shape[1] > 0)
+
+
+def left_out(checks: pd.DataFrame) -> list[str]:
+    """The checks that were assessed for nobody, for lack of the segmenter."""
+    return [BACKGROUND] if BACKGROUND in checks and checks[BACKGROUND].isna().all() else []
+
+
+def _limited(check: Check, limit: Limit, key: str) -> Check:
+    bounds = limit.model_dump(include={"min", "max"}, exclude_none=True)
+    if limit.bound is not None:
+        if math.isfinite(check.min) == math.isfinite(check.max):
+            raise Mistake((("limits", key), "say which bound, as in {min: 0.1} or {max: 0.9}."))
+        bounds["min" if math.isfinite(check.min) else "max"] = limit.bound
+    check = replace(check, **bounds)
+    if check.min > check.max:
+        raise Mistake((("limits", key), f"min {check.min:g} is above max {check.max:g}."))
+    return check

@@ -1,0 +1,62 @@
+"""MediaPipe's two networks: the face mesh and the person segmenter. Neither is thread-safe."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from evenmatch.matchers.runtime import blaming
+from evenmatch.matchers.weights import Weights
+from evenmatch.photos.detection import Face
+from evenmatch.photos.warping import square_view, warp
+
+_MESH_SIZE, _POINTS = 192, 468
+SEGMENTER_SIZE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    view: np.ndarray  # from the photo to the crop
+    crop: np.ndarray  # the face with level eyes, RGB
+    points: np.ndarray  # (468, 3) in the crop's pixels; the third axis points away from the camera
+    presence: float  # the logit that the crop holds a face
+
+
+class MeshNetwork:
+    def __init__(self, weights: Weights) -> None:
+        self._network = _Network(weights, "the face mesh", _MESH_SIZE, [1, 3 * _POINTS])
+
+    def fit(self, photo: np.ndarray, face: Face) -> Mesh:
+        across, down = face.points[1] - face.points[0]
+        side = 1.5 * math.sqrt(face.area) * 1.1
+        view = square_view(face.centre, side, _MESH_SIZE, angle=math.atan2(down, across))
+        crop = warp(photo, view, _MESH_SIZE, _MESH_SIZE)
+        presence, points = self._network(crop)
+        return Mesh(view, crop, points.reshape(_POINTS, 3).astype(float), presence.item())
+
+
+class Segmenter:
+    def __init__(self, weights: Weights) -> None:
+        self._network = _Network(weights, "the segmenter", SEGMENTER_SIZE, [SEGMENTER_SIZE**2])
+
+    def is_person(self, pixels: np.ndarray) -> np.ndarray:
+        return self._network(pixels)[0].reshape(pixels.shape[:2]) > 0.1
+
+
+class _Network:
+    def __init__(self, weights: Weights, role: str, size: int, output_sizes: list[int]) -> None:
+        with blaming(weights, role):
+            content = weights.read()
+            if content[4:8] != b"TFL3":
+                raise ValueError("it is not a TensorFlow Lite file.")
+            self._content = np.frombuffer(content, np.uint8)  # OpenCV may keep pointers into it
+            self._net = cv2.dnn.readNetFromTFLite(self._content)
+            self._outputs = self._net.getUnconnectedOutLayersNames()
+            if [out.size for out in self(np.zeros((size, size, 3), np.uint8))] != output_sizes:
+                raise ValueError("its outputs are those of another network.")
+
+    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """Return the outputs for one RGB image, the smallest first."""
+        self._net.setInput(pixels.transpose(2, 0, 1)[None].astype(np.float32, order="C") / 255)
+        return sorted(self._net.forward(self._outputs), key=np.size)
