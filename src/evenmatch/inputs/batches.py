@@ -112,7 +112,6 @@ def frame_batch(source: str, frame: pd.DataFrame, score: str, others: Sequence[s
 def batch_of(
     source: str, rows: Sequence[int], columns: dict[str, pa.Array | pa.ChunkedArray], score: str
 ) -> Batch:
-    """Make a batch of Arrow columns, leaving out the rows in which all of them are blank."""
     arrays = {name: _in_one_piece(column) for name, column in columns.items()}
     scores = arrays[score]
     if pa.types.is_floating(scores.type) or pa.types.is_integer(scores.type):
@@ -123,16 +122,22 @@ def batch_of(
         )
     with text.reading(source, "a table of scores"):
         coded = {name: _code(array) for name, array in arrays.items() if name != score}
-    is_blank = np.isnan(numbers)
-    for column in coded.values():
-        if is_blank.any():
-            is_blank &= (np.array(as_text(column.values.to_pylist())) == "")[column.codes]
-    if not coded:  # a bare list has no other column to tell a blank line from a failure
-        is_blank = scores.is_null().to_numpy(zero_copy_only=False)
-    if not is_blank.any():
-        return Batch(source, rows, numbers, coded)
-    coded = {name: Coded(codes[~is_blank], values) for name, (codes, values) in coded.items()}
-    return Batch(source, np.asarray(rows)[~is_blank], numbers[~is_blank], coded)
+    batch = Batch(source, rows, numbers, coded)
+    return without_blank_rows(batch, list(coded.values())) if coded else batch
+
+
+def without_blank_rows(batch: Batch, cells: Sequence[Coded]) -> Batch:
+    """Leave out the rows that have no score, and nothing in any of `cells`."""
+    blank = np.flatnonzero(np.isnan(batch.score))
+    for codes, values in cells:
+        used = np.unique(codes[blank])
+        empty = used[np.array(as_text(values.take(used).to_pylist()), object) == ""]
+        blank = blank[np.isin(codes[blank], empty)]
+    if not len(blank):
+        return batch
+    kept = np.delete(np.arange(len(batch.score)), blank)
+    columns = {name: Coded(codes[kept], values) for name, (codes, values) in batch.columns.items()}
+    return Batch(batch.source, np.asarray(batch.rows)[kept], batch.score[kept], columns)
 
 
 def in_parallel(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[tuple[Any, Any]]:

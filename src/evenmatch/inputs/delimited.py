@@ -1,25 +1,27 @@
-"""Score tables in text files: Arrow parses the tidy blocks, and our table reader the others."""
+"""Score tables in text files: the scanner reads the tidy blocks, and the table reader the rest."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-import pyarrow as pa
-from pyarrow import csv
+import numpy as np
+import pandas as pd
 
 from evenmatch.errors import InputError
 from evenmatch.inputs import text
 from evenmatch.inputs.batches import (
     Batch,
+    Coded,
     ScoreTable,
     are_numbers,
-    batch_of,
     frame_batch,
     in_parallel,
+    without_blank_rows,
 )
 from evenmatch.inputs.layouts import BOB_COLUMNS
-from evenmatch.inputs.numbers import MISSING, is_number, shows_decimal_comma
+from evenmatch.inputs.numbers import MISSING, is_number, parse_numbers, shows_decimal_comma
+from evenmatch.inputs.scanner import SCORE, SKIP, Scanned, scan
 from evenmatch.inputs.tables import frame_of, header_of
 
 
@@ -44,46 +46,41 @@ class _TextFile:
         blocks = text.blocks(self.path, self.encoding)
         first = next(blocks)
         above = sum(len(line.encode()) for line in islice(text.lines_of(first), self.header_line))
-        options = csv.ConvertOptions(
-            include_columns=[*others, score],
-            column_types=dict.fromkeys(others, pa.dictionary(pa.int32(), pa.string()))
-            | {score: pa.float64()},
-            null_values=MISSING if others else [""],
-            decimal_point="," if any(map(shows_decimal_comma, self.column(score))) else ".",
-        )
+        role = {name: at for at, name in enumerate(others)} | {score: SCORE}
+        roles = np.array([role.get(name, SKIP) for name in self.names])
+        decimal = "," if any(map(shows_decimal_comma, self.column(score))) else "."
         start, body = self.header_line + 1, chain([first[above:]], blocks)
-        for block, table in in_parallel(lambda block: self._parse(block, options), body):
-            if table is None:
+        for block, scanned in in_parallel(lambda block: self._scan(block, roles, decimal), body):
+            if scanned is None:
                 lines = list(text.lines_of(block))
+                rows = range(start, start + len(lines))
                 frame = frame_of(self._rows(lines, start), self.names, self.path)
                 yield frame_batch(self.path, frame, score, others)
-                start += len(lines)
             else:
-                columns = dict(zip(table.column_names, table.columns, strict=True))
-                yield batch_of(self.path, range(start, start + len(table)), columns, score)
-                start += len(table)
+                rows = range(start, start + len(scanned.score))
+                coded = [Coded(codes, scanned.values) for codes in scanned.codes]
+                columns = dict(zip(others, coded, strict=False))
+                # A bare list has only the score's own text to tell a blank line from a failure.
+                batch = Batch(self.path, rows, scanned.score, columns)
+                yield without_blank_rows(batch, coded[:-1] or coded)
+            start = rows.stop
 
-    def _parse(self, block: bytes, options: csv.ConvertOptions) -> pa.Table | None:
-        """Return one row for each line, or None if Arrow might read the block differently."""
-        delimiter, has_quotes = self.delimiter, b'"' in block
-        if delimiter == text.SPACES:
-            if has_quotes or b"#" in block or block.startswith(b" ") or b"  " in block[:4096]:
-                return None
-            delimiter = "\t" if b"\t" in block else " "
-        elif has_quotes and f'{delimiter} "'.encode() in block:
+    def _scan(self, block: bytes, roles: np.ndarray, decimal: str) -> Scanned | None:
+        delimiter = self.delimiter
+        if delimiter == text.SPACES and (b'"' in block or b"#" in block):
             return None
-        try:
-            table = csv.read_csv(
-                pa.BufferReader(block),
-                csv.ReadOptions(
-                    column_names=self.names, use_threads=False, block_size=len(block) + 1
-                ),
-                csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-                options,
-            )
-        except pa.ArrowInvalid:
+        if delimiter == text.SPACES and b"\t" in block:
+            block = block.replace(b"\t", b" ")
+        if (scanned := scan(block, roles, delimiter=delimiter, decimal=decimal)) is None:
             return None
-        return None if has_quotes and len(table) != block.count(b"\n", 0, -1) + 1 else table
+        if len(odd := np.flatnonzero(np.isnan(scanned.score))):
+            # The last cell stands for the rest of the column, which decides what 1.234 means.
+            cells = [*Coded(scanned.codes[-1], scanned.values).at(odd), f"0{decimal}5"]
+            try:
+                scanned.score[odd] = parse_numbers(pd.Series(cells), str)[:-1]
+            except InputError:
+                return None  # the general reader names the row
+        return scanned
 
     def _rows(self, lines: list[str], start: int) -> Iterator[text.Row]:
         for number, cells in text.split(lines, self.delimiter, self.path, start):

@@ -1,5 +1,7 @@
 """Users' own embeddings, lined up with the manifest's rows."""
 
+import re
+from collections import defaultdict
 from collections.abc import Collection
 from itertools import chain, islice
 from pathlib import Path
@@ -123,6 +125,7 @@ def _from_frame(source: str, frame: pd.DataFrame, label_names: Collection[str]) 
             with text.reading(f"{source}, column {name}", "lists of one length"):
                 rows = [row if np.ndim(row) and len(row) else blank for row in frame[name]]
                 return Grid(source, np.stack(rows), ids)
+    frame = frame[_dimensions(list(frame.columns))]
     if len(others := frame.select_dtypes(exclude="number").columns):
         raise InputError(
             f"{source}, column {others[0]}: does not hold numbers. Remove it, or call it "
@@ -150,7 +153,8 @@ def _read_text(path: str | Path, label_names: Collection[str]) -> pd.DataFrame:
         is_counting = [cells[0] for _, cells in head] == as_text(range(len(head)))
         names[0] = "" if is_counting else "sample"  # 0, 1, 2... is pandas' own index
     id_at = next((names.index(name) for name in ID_NAMES if name in names), None)
-    used = [i for i, name in enumerate(names) if name and name not in expected]
+    place = {name: i for i, name in enumerate(names) if name and name not in expected}
+    used = [place[name] for name in _dimensions(list(place))]
 
     ids, parts, body = [], [np.empty((0, len(used)))], chain(head, rows)
     while part := list(islice(body, 1 + 2**18 // len(names))):
@@ -165,6 +169,16 @@ def _read_text(path: str | Path, label_names: Collection[str]) -> pd.DataFrame:
         )
         parts.append(numbers.reshape(len(part), len(used)))
     return pd.DataFrame(np.concatenate(parts), None if id_at is None else pd.Index(ids, name="id"))
+
+
+def _dimensions(names: list[str]) -> list[str]:
+    """Where columns are numbered, as e0, e1, e2, keep only those, in the order of their numbers."""
+    series: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    for name in names:
+        if numbered := re.fullmatch(r"(\D*)(\d+)\]?", name):
+            series[numbered[1]].append((int(numbered[2]), name))
+    longest = max(series.values(), key=len, default=[])
+    return [name for _, name in sorted(longest)] if 2 * len(longest) > len(names) else names
 
 
 def _is_header(cells: list[str]) -> bool:

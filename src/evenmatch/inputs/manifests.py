@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from evenmatch.errors import InputError
 from evenmatch.inputs.cohorts import find_column, source_of
 from evenmatch.inputs.samples import id_key
 from evenmatch.inputs.tables import as_text, read_table
-from evenmatch.inputs.text import column_name, reading
+from evenmatch.inputs.text import canonical, column_name, reading
 
 Values = Mapping[str, Mapping[str, str]]
 
@@ -70,7 +69,7 @@ def translator(values: Values) -> Callable[[str, str], str]:
         for column, mapping in values.items()
         for typed, meant in mapping.items()
     }
-    return lambda column, cell: normalize("NFC", meanings.get(key(column, cell), cell))
+    return lambda column, cell: canonical(meanings.get(key(column, cell), cell))
 
 
 def read_roles(labels: pd.DataFrame, column: str) -> np.ndarray:

@@ -24,10 +24,10 @@ def shows_decimal_comma(cell: str) -> bool:
 
 def parse_numbers(cells: pd.Series, where: Callable[[int], str]) -> np.ndarray:
     """Read text as float64, NaN where it is missing. `where` names a cell by its position."""
-    text = cells.astype("str").fillna("").str.strip().str.lower().str.replace("\u2212", "-")
+    text = cells.astype("str").fillna("").str.strip().str.lower()
     text = text.mask(text.isin([word.lower() for word in MISSING]), "nan")
     if not text.str.fullmatch(_PLAIN).all():
-        text = _without_grouping(text)
+        text = _without_grouping(text.str.normalize("NFKC").str.replace("\u2212", "-"))
         if (is_unclear := _is_unclear(text)).any():
             at = int(is_unclear.argmax())
             raise InputError(
@@ -48,7 +48,7 @@ def _without_grouping(text: pd.Series) -> pd.Series:
     for mark, ending in (
         (",", r"(?:\.\d*|,\d{3})"),
         (r"\.", r"(?:,\d*|\.\d{3})"),
-        ("[ '\u2019\xa0\u202f]", r"(?:[.,]\d*)?"),
+        ("[ '\u2019]", r"(?:[.,]\d*)?"),
     ):
         is_grouped = text.str.fullmatch(rf"{_GROUPED}(?:{mark}\d{{3}})+{ending}")
         text = text.mask(is_grouped, text.str.replace(mark, "", regex=True))

@@ -9,6 +9,7 @@ import pandas as pd
 from evenmatch.errors import InputError
 from evenmatch.inputs import text
 from evenmatch.inputs.layouts import SAMPLE_COLUMNS
+from evenmatch.inputs.numbers import is_number, parse_numbers
 from evenmatch.inputs.samples import id_key, sample_rows, why_unknown
 from evenmatch.inputs.tables import PARQUET, WORKBOOKS, as_text, header_of, read_table, suffix_of
 
@@ -56,9 +57,15 @@ def read_pairs(
 
 def _folds(name: str, cells: pd.Series) -> np.ndarray:
     folds = pd.Series(as_text(cells), cells.index)
-    if (is_blank := folds == "").any() and not is_blank.all():
-        raise InputError(f"{name}, row {is_blank.idxmax()}, column fold: is blank. Fill it in.")
-    return pd.factorize(folds)[0]
+
+    def where(at: int) -> str:
+        return f"{name}, row {folds.index[at]}, column fold"
+
+    is_named = not any(map(is_number, folds.unique()))
+    codes, _ = pd.factorize(folds.replace("", None) if is_named else parse_numbers(folds, where))
+    if codes.min() < 0 <= codes.max():
+        raise InputError(f"{where(int(codes.argmin()))}: is blank. Fill it in.")
+    return np.maximum(codes, 0)
 
 
 def _read_lfw(path: str | Path, encoding: str | None) -> pd.DataFrame | None:

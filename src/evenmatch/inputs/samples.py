@@ -1,6 +1,5 @@
 """Finding a manifest's rows by the ids that other files call them."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
@@ -10,14 +9,14 @@ import pandas as pd
 from evenmatch.errors import suggest
 from evenmatch.inputs.cohorts import source_of
 from evenmatch.inputs.tables import as_text
-from evenmatch.inputs.text import column_name
+from evenmatch.inputs.text import canonical, column_name
 
 REPEATED = -2
 
 
 def id_key(name: str) -> str:
-    """Ids are compared exactly, but for path separators and how accents are composed."""
-    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+    """Ids are compared exactly, but for path separators and what the eye cannot tell apart."""
+    return canonical(name).replace("\\", "/").removeprefix("./")
 
 
 def column_text(labels: pd.DataFrame, name: str) -> list[str] | None:

@@ -42,6 +42,8 @@ def read_table(
     at = text.find_header(head, names)
     body = list(islice(chain(head[at + 1 :], rows), limits.TABLE_ROWS.most + 1))
     limits.TABLE_ROWS.enforce(len(body), str(path))
+    if body and re.fullmatch(r"(grand )?totals?:?", body[-1][1][0], re.IGNORECASE):
+        body.pop()
     return frame_of(body, header_of(head[at], path), path)
 
 
@@ -166,7 +168,11 @@ def _read_sheet(path: str | Path, expected: Collection[str]) -> list[text.Row]:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     def rows_of(name: str) -> list[text.Row]:
-        cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        sheet = book.get_sheet_by_name(name)
+        cells = sheet.to_python(skip_empty_area=False)
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+            for row in cells[top + 1 : bottom + 1]:  # a cell merged downwards speaks for each row
+                row[left : left + 1] = cells[top][left : left + 1]
         return [row for row in enumerate(map(as_text, cells), 1) if any(row[1])]
 
     with text.reading(path, "a workbook"):

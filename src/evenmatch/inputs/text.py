@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ SPACES = " "
 # One Latin code page only: given a second, chardet takes short Western names for Eastern ones.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _ENCODINGS += ["cp1252", "cp1251", "cp1253", "cp932", "cp949", "gb18030"]
-_INVISIBLE = " \t\r\n\v\f\xa0\u2007\u2009\u200b\u200e\u200f\u202f\u2060\u3000\ufeff\x1a"
+_INVISIBLE = "\0 \t\r\n\v\f\xa0\u2007\u2009\u200b\u200e\u200f\u202f\u2060\u3000\ufeff\x1a"
 _KEPT_AS_TEXT = re.compile(r"""="(.*)"|'([-+=@].*)""")
 
 
@@ -85,8 +86,13 @@ def clean(cell: str) -> str:
     return cell
 
 
+def canonical(cell: str) -> str:
+    """One spelling for text that looks the same: composed accents, and ordinary spaces."""
+    return unicodedata.normalize("NFC", cell).replace("\xa0", " ")
+
+
 def column_name(header: object) -> str:
-    return " ".join(clean(str(header)).split()).casefold()
+    return " ".join(canonical(clean(str(header))).split()).casefold()
 
 
 def split(lines: Iterable[str], delimiter: str, source: object, start: int = 1) -> Iterator[Row]:
