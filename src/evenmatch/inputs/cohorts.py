@@ -43,14 +43,14 @@ def populate(labels: pd.DataFrame, by: Sequence[str], bands: Bands | None = None
     limits.SAMPLES.enforce(len(labels), source)
     subject, subject_ids = subject_codes(labels)
     if (subject < 0).any():
-        _refuse(labels, subject < 0, "subject", "is blank")
+        refuse_rows(labels, subject < 0, "subject", "is blank")
     bands = {find_column(labels, name): edges for name, edges in (bands or {}).items()}
 
     names, codes = {}, []
     for column in dict.fromkeys(find_column(labels, name) for name in by):
         code, names[column] = label_codes(labels, column, subject, bands.get(column))
         if (is_torn := values_per_subject(subject, code) > 1).any():
-            _refuse(labels, is_torn, column, "differs between the rows of one subject")
+            refuse_rows(labels, is_torn, column, "differs between the rows of one subject")
         codes.append(_per_subject(np.maximum, subject, code, -1))
 
     subject_cohort, levels = _combine(codes, names, len(subject_ids), source)
@@ -89,7 +89,7 @@ def label_codes(
     is_age = str(column).casefold() == "age" and is_number.sum() > 10
     if edges is not None or is_age:
         if (is_text := (~is_number & (spellings != "").to_numpy())[raw]).any():
-            _refuse(labels, is_text, column, "is not a number, so it fits no band")
+            refuse_rows(labels, is_text, column, "is not a number, so it fits no band")
         return _cut(numbers[raw], subject, AGE_BANDS if edges is None else edges)
 
     uses = np.bincount(raw % len(spellings), minlength=len(spellings))
@@ -170,7 +170,7 @@ def _plain(value: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(value)).split())
 
 
-def _refuse(labels: pd.DataFrame, is_bad: np.ndarray, column: str, why: str) -> None:
+def refuse_rows(labels: pd.DataFrame, is_bad: np.ndarray, column: str, why: str) -> None:
     rows = labels.index[is_bad]
     problems = [
         f"{source_of(labels)}, row {r}, column {column}: {why}" for r in rows[:_MOST_LISTED]

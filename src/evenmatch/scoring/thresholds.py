@@ -1,8 +1,70 @@
-"""The rule that turns a target FMR into a threshold. A pair matches when score > threshold."""
+"""Operating points, and the rule that turns a target FMR into a threshold.
 
+A pair matches when score > threshold. For a target over N non-mated pairs, the threshold is the
+(k + 1)-th largest score, with k = floor(target x N). It never overshoots, whatever the ties.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
+
+import numpy as np
+
+from evenmatch.errors import InputError
+
+USUAL_TARGETS = (1e-3, 1e-4, 1e-5)
+ENOUGH_ERRORS = 30
+
+OneOrMore = float | Sequence[float] | np.ndarray | None
+
+
+@dataclass(frozen=True)
+class OperatingPoints:
+    """Target FMRs, then fixed thresholds. With neither, the usual targets that the data supports."""
+
+    targets: tuple[float, ...] = ()
+    thresholds: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, target_fmr: OneOrMore = None, threshold: OneOrMore = None) -> "OperatingPoints":
+        targets, thresholds = _numbers(target_fmr, "target FMR"), _numbers(threshold, "threshold")
+        if wrong := [target for target in targets if not 0 < target < 1]:
+            raise InputError(f"A target FMR lies between 0 and 1, as 0.001 does; got {wrong[0]:g}.")
+        return cls(targets, thresholds)
+
+    def __len__(self) -> int:
+        return len(self.targets) + len(self.thresholds)
+
+    def settled(self, nonmated_pairs: int) -> "OperatingPoints":
+        if len(self):
+            return self
+        first, *rarer = USUAL_TARGETS
+        supported = (t for t in rarer if allowed_false_matches(t, nonmated_pairs) >= ENOUGH_ERRORS)
+        return replace(self, targets=(first, *supported))
 
 
 def allowed_false_matches(target: float, pairs: int) -> int:
     """floor(target x pairs), taking the target as the decimal that the user typed."""
     return int(Fraction(str(target)) * int(pairs))
+
+
+def pairs_needed(target: float) -> int:
+    """The fewest non-mated pairs among which the target allows one false match."""
+    return math.ceil(1 / Fraction(str(target)))
+
+
+def largest(scores: np.ndarray, after: int) -> float:
+    """The largest score once `after` have been passed over; -inf if none is left."""
+    place = len(scores) - 1 - after
+    return float(np.partition(scores, place)[place]) if place >= 0 else -math.inf
+
+
+def _numbers(given: OneOrMore, what: str) -> tuple[float, ...]:
+    try:
+        numbers = np.atleast_1d(np.asarray(() if given is None else given, float))
+    except (TypeError, ValueError):
+        numbers = np.array([np.nan])
+    if numbers.ndim != 1 or not np.isfinite(numbers).all():
+        raise InputError(f"A {what} is a finite number; got {given!r}.")
+    return tuple(dict.fromkeys(numbers.tolist()))

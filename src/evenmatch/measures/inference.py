@@ -1,0 +1,55 @@
+"""From replicates to intervals, chance levels and p-values."""
+
+import numpy as np
+
+from evenmatch.measures.view import Values
+
+RATIOS = ("ineq", "ineq_within", "max_over_geomean")
+_FAIRER_WHEN_HIGHER = ("fdr",)
+
+
+def recentred(name: str, value: np.ndarray, replicates: np.ndarray) -> np.ndarray:
+    """Move replicates so that their median is the estimate.
+
+    A replicate holds a quarter of the pairs, and noise alone makes a summary look less fair, so
+    they sit to one side of it. Ratios move by a factor, and stay at or above 1.
+    """
+    median = quantiles(replicates, [0.5])[0]
+    if name in RATIOS:
+        return np.maximum(replicates * (value / median), 1)
+    return np.clip(replicates + (value - median), 0, 1)
+
+
+def interval(name: str, replicates: np.ndarray) -> Values:
+    low, high = quantiles(replicates, [0.025, 0.975])
+    return {f"{name}_low": low, f"{name}_high": high}
+
+
+def change(name: str, before: np.ndarray, after: np.ndarray, differences: np.ndarray) -> Values:
+    """After less before, with an interval from replicates that kept the same subjects."""
+    low, median, high = quantiles(differences, [0.025, 0.5, 0.975])
+    moved = after - before
+    return {
+        f"{name}_change": moved,
+        f"{name}_change_low": moved + (low - median),
+        f"{name}_change_high": moved + (high - median),
+    }
+
+
+def against_chance(name: str, value: np.ndarray, by_chance: np.ndarray) -> Values:
+    """The median by chance, and how often chance is at least as unfair as what was seen."""
+    sign = -1 if name in _FAIRER_WHEN_HIGHER else 1
+    drawn = np.isfinite(by_chance).sum(axis=0)
+    as_unfair = (sign * by_chance >= sign * value - 1e-12).sum(axis=0)
+    p_value = np.where(np.isfinite(value) & (drawn > 0), (as_unfair + 1) / (drawn + 1), np.nan)
+    return {f"{name}_chance": quantiles(by_chance, [0.5])[0], f"{name}_p_value": p_value}
+
+
+def quantiles(replicates: np.ndarray, shares: list[float]) -> np.ndarray:
+    """Quantiles over the first axis that pass over NaN, and give NaN if nothing is left."""
+    ordered = np.sort(
+        np.append(replicates, np.full((1, *replicates.shape[1:]), np.nan), axis=0), axis=0
+    )
+    last = np.isfinite(ordered).sum(axis=0) - 1
+    places = np.rint(np.multiply.outer(shares, np.maximum(last, 0))).astype(int)
+    return np.take_along_axis(ordered, places, axis=0)

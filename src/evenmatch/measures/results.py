@@ -1,0 +1,183 @@
+"""From reductions to the results Dataset."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from evenmatch.errors import InputError
+from evenmatch.measures import distributions, enrolment, identification, inference
+from evenmatch.measures.fairness import Weights
+from evenmatch.measures.ks import ks_tests
+from evenmatch.measures.net_clustering import NAME as NET_CLUSTERING
+from evenmatch.measures.net_clustering import net_clustering
+from evenmatch.measures.notes import notes_on
+from evenmatch.measures.resampling import Resampling
+from evenmatch.measures.variables import AUDIT, VARIABLES
+from evenmatch.measures.verification import Point, Verification
+from evenmatch.measures.view import Values, View
+from evenmatch.scoring.cosines import Cosines
+from evenmatch.scoring.reductions import Scores
+from evenmatch.scoring.searches import RANKS
+from evenmatch.workers import Workers
+
+MOST_RESAMPLES = 100_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    alpha: float = 1.0
+    beta: float = 0.0
+    resamples: int = 1000
+    seed: int = 0
+    gallery: identification.Gallery = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.alpha <= 1 or not 0 <= self.beta < np.inf:
+            raise InputError("alpha lies between 0 and 1, and beta is 0 or more.")
+        if not all(isinstance(x, int | np.integer) and x >= 0 for x in (self.resamples, self.seed)):
+            raise InputError("resamples and seed are whole numbers, 0 or more.")
+        if self.resamples > MOST_RESAMPLES:
+            raise InputError(
+                f"{self.resamples:,} resamples is past the limit of {MOST_RESAMPLES:,}."
+            )
+
+
+def measure(
+    scores: Scores,
+    settings: Settings,
+    *,
+    cosines: Mapping[str, Cosines] | None = None,
+    assessment: enrolment.Assessment | None = None,
+    workers: Workers | None = None,
+) -> xr.Dataset:
+    """Every statistic, for each variant, subset and operating point. See `variables.VARIABLES`."""
+    population = scores.population
+    resampling = Resampling(settings.resamples, settings.seed, workers or Workers())
+    sizes = identification.gallery_sizes(settings.gallery, population)
+    originals: list[tuple[View, list[Point], np.ndarray, np.ndarray]] = []
+    by_variant = []
+    for name, reductions in scores.variants.items():
+        by_subset = []
+        for subset in range(len(population.subsets)):
+            view = View(scores, reductions, subset)
+            verification = Verification(view, Weights(settings.alpha, settings.beta), resampling)
+            points = verification.points(originals[subset][1] if by_variant else None)
+            clustering, drawn = net_clustering(view, (cosines or {}).get(name), resampling)
+            if not by_variant:
+                originals.append((view, points, clustering[NET_CLUSTERING], drawn))
+            before, drawn_before = originals[subset][2:]
+            clustering |= inference.change(
+                NET_CLUSTERING, before, clustering[NET_CLUSTERING], drawn - drawn_before
+            )
+            by_subset.append(_of_view(view, points, clustering, sizes, assessment, resampling))
+        by_variant.append(_stack(by_subset))
+    values = _stack(by_variant) | enrolment.enrolment_rates(population, assessment, resampling)
+    if scores.fold_accuracy is not None:
+        values["fold_accuracy"] = scores.fold_accuracy
+    attrs = {
+        "score_scale": scores.scale.name,
+        "match_rule": "score > threshold" if scores.scale.sign > 0 else "distance < threshold",
+        "names_subjects": scores.names_subjects,
+        "by": list(population.levels),
+        "alpha": settings.alpha,
+        "beta": settings.beta,
+        "resamples": int(settings.resamples),
+        "seed": int(settings.seed),
+        "notes": notes_on([view for view, *_ in originals]),
+    } | (
+        {}
+        if sizes is None
+        else {"gallery": dict(zip(population.cohorts, sizes.tolist(), strict=True))}
+    )
+    return _dataset(values, scores, assessment, attrs)
+
+
+def _of_view(
+    view: View,
+    points: list[Point],
+    clustering: Values,
+    sizes: np.ndarray | None,
+    assessment: enrolment.Assessment | None,
+    resampling: Resampling,
+) -> Values:
+    population = view.population
+    values = distributions.distributions(view)
+    values |= ks_tests(view, values, resampling) | {
+        "subjects": population.subjects_per_cohort(view.members),
+        "samples": np.bincount(population.cohort[view.members], minlength=view.cohorts),
+        "is_summarised": view.is_summarised(population),
+    }
+    searches = view.reductions.searches and identification.Identification(
+        view, view.reductions.searches
+    )
+    values |= searches.whatever_the_threshold() if searches else {}
+    by_point = []
+    for place, point in enumerate(points):
+        threshold = float(point.values["threshold"])
+        at = point.values | clustering | {"d_prime": values["d_prime"]}
+        at |= distributions.own_thresholds(view, place, at["fnmr"])
+        at |= searches.at(threshold) if searches else {}
+        at |= {} if sizes is None else identification.projected_fpir(at, sizes)
+        at |= (
+            {} if assessment is None else enrolment.discarding(view, threshold, assessment.quality)
+        )
+        if np.isnan(threshold):
+            at |= {
+                n: v * np.nan
+                for n, v in at.items()
+                if VARIABLES[n].needs_threshold and v.dtype != bool
+            }
+            at["has_empty_cell"] = np.asarray(False)
+        by_point.append(at)
+    return values | _stack(by_point)
+
+
+def _stack(parts: Sequence[Values]) -> Values:
+    return {name: np.array([part[name] for part in parts]) for name in parts[0]}
+
+
+def _dataset(
+    values: Values, scores: Scores, assessment: enrolment.Assessment | None, attrs: dict[str, Any]
+) -> xr.Dataset:
+    population, points, sign = scores.population, scores.points, scores.scale.sign
+    is_used = (values["pooled_nonmated_histogram"] + values["pooled_mated_histogram"]).any(
+        axis=(0, 1)
+    )
+    shown = slice(int(is_used.argmax()), len(is_used) - int(is_used[::-1].argmax()) + 1)
+    levels = [
+        f"{column}: {name}"
+        for column, names in population.levels.items()
+        for name in dict.fromkeys(names)
+    ]
+    words = {
+        AUDIT[0]: list(scores.variants),
+        AUDIT[1]: list(population.subsets),
+        AUDIT[2]: [f"FMR {t:g}" for t in points.targets]
+        + [f"threshold {sign * t:.10g}" for t in points.thresholds],
+        **dict.fromkeys(
+            ["cohort", "other_cohort", "probe_cohort", "reference_cohort"], population.cohorts
+        ),
+        **dict.fromkeys(["level", "probe_level", "reference_level"], levels),
+        "check": [] if assessment is None else list(assessment.checks.columns),
+    }
+    coords: dict[str, Any] = {dim: np.array(names, object) for dim, names in words.items()} | {
+        "score": sign * scores.scale.edges[:: distributions.COARSENING][shown],
+        "rank": list(RANKS),
+        "discard": enrolment.DISCARDS,
+    }
+    variables = {}
+    for name, spec in VARIABLES.items():
+        if name in values:
+            array = values[name][..., shown] if "score" in spec.dims else values[name]
+            variables[name] = (
+                spec.dims,
+                sign * array if spec.is_score else array,
+                {"long_name": spec.meaning},
+            )
+    used = {dim for dims, *_ in variables.values() for dim in dims}
+    coords = {dim: coords[dim] for dim in coords if dim in used}
+    coords["target_fmr"] = (AUDIT[2], [*points.targets, *[np.nan] * len(points.thresholds)])
+    return xr.Dataset(variables, coords, attrs)

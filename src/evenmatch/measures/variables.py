@@ -1,0 +1,202 @@
+"""Every variable of the results, described once. Attrs, tables and the docs come from here."""
+
+from dataclasses import dataclass
+
+AUDIT = ("variant", "subset", "operating_point")
+_VIEW = AUDIT[:2]
+_CELL = ("probe_cohort", "reference_cohort")
+_COHORT = ("cohort",)
+
+SUMMARIES = (
+    "garbe",
+    "garbe_within",
+    "fdr",
+    "ineq",
+    "ineq_within",
+    "max_over_geomean",
+    "fnmr_spread",
+)
+CHANGING = (*SUMMARIES, "pooled_fmr", "pooled_fnmr", "fnmr")
+MARGINAL = {
+    **dict.fromkeys(["false_matches", "nonmated_pairs", "fmr", "fmr_low", "fmr_high"], 2),
+    **dict.fromkeys(["false_nonmatches", "mated_pairs", "fnmr", "fnmr_low", "fnmr_high"], 1),
+}
+_ENDS = {"_low": "lower end of the 95% interval", "_high": "upper end of the 95% interval"}
+_CHANCE = {
+    "_chance": "median when cohorts are dealt out to subjects at random",
+    "_p_value": "how often chance is at least as unfair",
+}
+_CHANGE = {
+    "_change": "change from the original",
+    "_change_low": "lower end of the change's 95% interval",
+    "_change_high": "upper end of the change's 95% interval",
+}
+AT_OLD_THRESHOLD = (
+    "false_matches",
+    "fmr",
+    *(name + end for name in CHANGING for end in ("", *_ENDS, *_CHANGE)),
+)
+
+
+@dataclass(frozen=True)
+class Variable:
+    dims: tuple[str, ...]
+    meaning: str
+    is_score: bool = False  # on the scale of the scores, so that distances turn its sign
+    needs_threshold: bool = True  # False: it holds even where the target is unsupported
+
+
+def _family(
+    name: str, dims: tuple[str, ...], meaning: str, *endings: dict[str, str]
+) -> dict[str, Variable]:
+    relatives = {end: f"{meaning}: {what}" for ending in endings for end, what in ending.items()}
+    return {name + end: Variable(dims, text) for end, text in {"": meaning, **relatives}.items()}
+
+
+def _free(variables: dict[str, Variable]) -> dict[str, Variable]:
+    return {name: Variable(v.dims, v.meaning, v.is_score, False) for name, v in variables.items()}
+
+
+def _rates(
+    cell: tuple[str, ...], cohort: tuple[str, ...], *endings: dict[str, str]
+) -> dict[str, Variable]:
+    return {
+        "false_matches": Variable(cell, "non-mated pairs that match"),
+        "nonmated_pairs": Variable(cell, "non-mated pairs compared", needs_threshold=False),
+        **_family("fmr", cell, "false match rate", _ENDS, *(endings if cell == AUDIT else ())),
+        "false_nonmatches": Variable(cohort, "mated pairs that do not match"),
+        "mated_pairs": Variable(cohort, "mated pairs compared", needs_threshold=False),
+        **_family("fnmr", cohort, "false non-match rate", _ENDS, *endings),
+    }
+
+
+def _curves(dims: tuple[str, ...]) -> dict[str, Variable]:
+    along = (*dims, "score")
+    return {
+        "nonmated_histogram": Variable(
+            along, "non-mated scores in the bin that starts at this score"
+        ),
+        "mated_histogram": Variable(along, "mated scores in the bin that starts at this score"),
+        "fmr_curve": Variable(along, "FMR if this score just matches"),
+        "fnmr_curve": Variable(along, "FNMR if this score just matches"),
+        "eer": Variable(dims, "equal error rate, interpolated between histogram bins"),
+    }
+
+
+def _prefixed(prefix: str, remark: str, variables: dict[str, Variable]) -> dict[str, Variable]:
+    return {
+        prefix + name: Variable(v.dims, f"{v.meaning}, {remark}", v.is_score, v.needs_threshold)
+        for name, v in variables.items()
+    }
+
+
+_BY_CELL, _BY_COHORT, _OF_COHORT = (*AUDIT, *_CELL), (*AUDIT, *_COHORT), (*_VIEW, *_COHORT)
+_SUMMARY = (_ENDS, _CHANCE, _CHANGE)
+_VERIFICATION = {
+    "threshold": Variable(AUDIT, "the one threshold for all cohorts", is_score=True),
+    **_prefixed("pooled_", "over all cohorts", _rates(AUDIT, AUDIT, _CHANGE)),
+    **_rates(_BY_CELL, _BY_COHORT, _CHANGE),
+    **_family("garbe", AUDIT, "GARBE, the Gini coefficient of all FMR cells", *_SUMMARY),
+    **_family("garbe_within", AUDIT, "GARBE of the within-cohort FMRs", *_SUMMARY),
+    **_family("fdr", AUDIT, "FDR, 1 less the gap between the extreme FMR cells", *_SUMMARY),
+    **_family(
+        "ineq", AUDIT, "INEQ, the largest FMR cell over the smallest that is not 0", *_SUMMARY
+    ),
+    **_family("ineq_within", AUDIT, "INEQ*, which is INEQ of the within-cohort FMRs", *_SUMMARY),
+    **_family(
+        "max_over_geomean", AUDIT, "largest within-cohort FMR over their geometric mean", *_SUMMARY
+    ),
+    **_family("fnmr_spread", AUDIT, "the gap between the extreme FNMRs", *_SUMMARY),
+    "has_empty_cell": Variable(AUDIT, "a cell has no errors, so the true ratios may be far larger"),
+    "more_subjects_for_fmr": Variable(
+        _BY_CELL, "further subjects that would give the cell 30 errors"
+    ),
+    "more_subjects_for_fnmr": Variable(_BY_COHORT, "further subjects for 30 false non-matches"),
+}
+_KS = (*_OF_COHORT, "other_cohort")
+
+VARIABLES = {
+    **_VERIFICATION,
+    **_free(_family("net_clustering", AUDIT, "between-cohort share of the variance", *_SUMMARY)),
+    **_prefixed(
+        "old_threshold_",
+        "at the original's threshold",
+        {n: _VERIFICATION[n] for n in AT_OLD_THRESHOLD},
+    ),
+    **_prefixed(
+        "marginal_",
+        "by one column alone",
+        _rates((*AUDIT, "probe_level", "reference_level"), (*AUDIT, "level")),
+    ),
+    # Distributions. A cohort's non-mated scores are those within it.
+    **_curves(_OF_COHORT),
+    **_prefixed("pooled_", "over all cohorts", _curves(_VIEW)),
+    "nonmated_mean": Variable(_OF_COHORT, "mean non-mated score", is_score=True),
+    "nonmated_sd": Variable(_OF_COHORT, "standard deviation of the non-mated scores"),
+    "mated_mean": Variable(_OF_COHORT, "mean mated score", is_score=True),
+    "mated_sd": Variable(_OF_COHORT, "standard deviation of the mated scores"),
+    "mated_low_tail": Variable(
+        _OF_COHORT, "score that the worst 1% of mated pairs miss", is_score=True
+    ),
+    "d_prime": Variable(
+        _BY_COHORT, "separation of mated and non-mated scores", needs_threshold=False
+    ),
+    "ks_nonmated": Variable(_KS, "Kolmogorov-Smirnov distance between non-mated scores"),
+    "ks_nonmated_p_value": Variable(_KS, "its p-value, by resampling subjects"),
+    "ks_mated": Variable(_KS, "Kolmogorov-Smirnov distance between mated scores"),
+    "ks_mated_p_value": Variable(_KS, "its p-value, by resampling subjects"),
+    "cohort_threshold": Variable(
+        _BY_COHORT, "threshold that the cohort needs for the target", is_score=True
+    ),
+    "fnmr_at_cohort_threshold": Variable(_BY_COHORT, "FNMR at the cohort's own threshold"),
+    "is_ranked_differently": Variable(
+        AUDIT, "own thresholds and the shared one order the FNMRs differently"
+    ),
+    "fold_accuracy": Variable(
+        ("variant", "fold"), "accuracy on a pair list's fold, at the others' best threshold"
+    ),
+    # Identification
+    "nonmated_searches": Variable(_OF_COHORT, "searches with the probe's subject left out"),
+    "mated_searches": Variable(_OF_COHORT, "searches with the probe's subject in the gallery"),
+    **_family("fpir", _BY_COHORT, "share of non-mated searches with a match", _ENDS),
+    **_family(
+        "fnir", (*_BY_COHORT, "rank"), "share of mates below the threshold or past the rank", _ENDS
+    ),
+    **_family(
+        "identification_rate", (*_OF_COHORT, "rank"), "share of mates within the rank", _ENDS
+    ),
+    "candidate_homogeneity": Variable(
+        _OF_COHORT, "share of the top 3 non-mated candidates in the probe's cohort"
+    ),
+    "pooled_candidate_homogeneity": Variable(_VIEW, "candidate homogeneity over all probes"),
+    "gallery_share": Variable(_OF_COHORT, "the cohort's share of the gallery"),
+    **_family("projected_fpir", _BY_COHORT, "FPIR projected onto the user's gallery", _ENDS),
+    # The data, and the quality gate
+    "subjects": Variable(_OF_COHORT, "subjects with a sample in the subset"),
+    "samples": Variable(_OF_COHORT, "samples in the subset"),
+    "is_summarised": Variable(
+        _OF_COHORT, "the cohort is labelled and large enough to enter summaries"
+    ),
+    "presented": Variable(_COHORT, "samples in the manifest"),
+    "failures_to_enrol": Variable(_COHORT, "samples that gave no template"),
+    **_family("failure_to_enrol_rate", _COHORT, "share of samples that gave no template", _ENDS),
+    **_family("compliance_rate", _COHORT, "share of enrolled samples that pass the gate", _ENDS),
+    "compliance_p_value": Variable((), "how often chance gives as wide a gap in compliance"),
+    **_family(
+        "pass_rate", (*_COHORT, "check"), "share of assessed samples that pass the check", _ENDS
+    ),
+    "pass_rate_p_value": Variable(
+        ("check",), "how often chance gives as wide a gap in the pass rate"
+    ),
+    "not_assessed": Variable(
+        (*_COHORT, "check"), "enrolled samples on which the check could not be made"
+    ),
+    "share_discarded": Variable(
+        (*_BY_COHORT, "discard"),
+        "share of the cohort's samples among the worst of all",
+        needs_threshold=False,
+    ),
+    "fnmr_after_discard": Variable(
+        (*_BY_COHORT, "discard"), "FNMR once the worst samples are discarded"
+    ),
+}

@@ -1,0 +1,176 @@
+"""Scoring every pair of embeddings, or every probe against every reference."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from evenmatch.population import Population
+from evenmatch.scoring import design
+from evenmatch.scoring.blocks import Layout, thin_factor
+from evenmatch.scoring.cosines import Cosines
+from evenmatch.scoring.floors import Floors, floors_for, refuse_long_tail
+from evenmatch.scoring.reductions import (
+    BINS,
+    ORIGINAL,
+    Pairs,
+    Reductions,
+    Scale,
+    Scores,
+    Searches,
+    by_subset,
+)
+from evenmatch.scoring.searches import SearchLog
+from evenmatch.scoring.settling import Tail
+from evenmatch.scoring.thresholds import OperatingPoints
+from evenmatch.scoring.tiles import TILE, Block, Tally, reduce_block, rescored
+
+_PILOT_SAMPLES = 1024
+_MOST_PILOT_STEP = 12
+_SEARCH_SCORES = 2**22
+
+Sums = tuple[np.ndarray, np.ndarray]  # histogram and moments, by (subset, cell)
+
+
+class Keeper(Protocol):
+    """Runs the main pass in a store, which keeps finished tasks and the full matrix."""
+
+    def __call__(
+        self, blocks: Sequence[Block], layout: Layout, *, is_retry: bool
+    ) -> list[list[Tally]]: ...
+
+
+def score_all_pairs(
+    by_name: Mapping[str, Cosines],
+    population: Population,
+    points: OperatingPoints,
+    *,
+    keeper: Keeper | None = None,
+    tile: int = TILE,
+) -> Scores:
+    """Reduce the original scores and each variant's in one pass. Counts are those of float64."""
+    cosines, variants = by_name[ORIGINAL], list(by_name.values())
+    layout, workers = Layout.of(population), cosines.workers
+    errors = np.array([variant.float32_error(layout.order) for variant in variants])
+    mated = design.pairs_with_equal(population.subject, population)
+    pairs = _pairs_by_cell(population)
+    points = points.settled(pairs[0].sum())
+
+    def floors_from(sums: list[Sums], *, is_pilot: bool) -> list[Floors]:
+        floors: list[Floors] = []
+        for histogram, _ in sums:
+            # Variants are also judged at the original's threshold.
+            old = floors[0].pooled if floors else np.inf
+            whole = pairs if is_pilot else None
+            floors.append(
+                floors_for(histogram, population, points, Scale(), pairs=whole, also_above=old)
+            )
+            refuse_long_tail(histogram, pairs, floors[-1], Scale())
+        return floors
+
+    def by_slot(floors: list[Floors]) -> np.ndarray:
+        return np.array([one.by_slot(pairs.shape[1]) for one in floors]) - 4 * errors[:, None]
+
+    def blocks(layout: Layout, floors: np.ndarray, tile: int) -> list[Block]:
+        unit = cosines.unit(layout.order)
+        sides = layout.sides([variant.rescoring for variant in variants], tile)
+        return [Block(unit, rows, columns, layout.slots, floors, tile) for rows, columns in sides]
+
+    def main_pass(floors: np.ndarray, *, is_retry: bool) -> list[list[Tally]]:
+        if keeper:
+            return keeper(blocks(layout, floors, tile), layout, is_retry=is_retry)
+        return workers.run_here(reduce_block, blocks(layout, floors, tile), "Scoring")
+
+    # A pilot over a sample of the rows tells how deep the tail must reach.
+    pilot = layout.every(min(max(len(layout.order) // _PILOT_SAMPLES, 2), _MOST_PILOT_STEP))
+    nothing = np.full((len(variants), pairs.size), np.inf)
+    tallies = workers.run_here(reduce_block, blocks(pilot, nothing, tile // 2 or 1))
+    guess = floors_from(_sums(tallies, nothing.shape, population), is_pilot=True)
+    tallies = main_pass(by_slot(guess), is_retry=False)
+    sums = _sums(tallies, nothing.shape, population)
+    floors = floors_from(sums, is_pilot=False)
+    if not _reach(tallies, by_slot(floors)):
+        tallies = main_pass(by_slot(floors) - errors[:, None], is_retry=True)
+
+    spots = design.pairs_with_equal(
+        design.spot_keys(population, pairs[0, : len(population.cohorts)]), population
+    )
+    is_nonmated = population.subject[spots[0]] != population.subject[spots[1]]
+    reduced: list[Reductions] = []
+    for place, variant in enumerate(variants):
+        kept = Pairs.join(task.pop(0).tail for task in tallies)
+        kept = Pairs(layout.order.take(kept.probe), layout.order.take(kept.reference), kept.score)
+        tail = Tail(kept, errors[place], variant.of)
+        thresholds = tail.thresholds(population, points, pairs, floors[place])
+        for old in reduced[0].threshold.ravel() if reduced else ():
+            tail.settle(old)
+        mated_scores = variant.of(*mated)
+        floor = floors[place].pooled - 2 * errors[place]
+        reduced.append(
+            Reductions(
+                *sums[place],
+                mated_scores,
+                kept,
+                floor,
+                variant.of(spots[0][is_nonmated], spots[1][is_nonmated]),
+                *thresholds,
+                _searches(variant, population, mated_scores, kept, floor),
+            )
+        )
+    return Scores(population, points, Scale(), dict(zip(by_name, reduced, strict=True)))
+
+
+def _pairs_by_cell(population: Population) -> np.ndarray:
+    above = np.triu_indices(len(population.cohorts), 1)
+    matrices = [design.nonmated_pairs(population, rows) for rows in population.subsets.values()]
+    return np.array([[*matrix.diagonal(), *matrix[above]] for matrix in matrices])
+
+
+def _sums(tallies: list[list[Tally]], shape: tuple[int, ...], population: Population) -> list[Sums]:
+    histograms, moments = np.zeros((*shape, BINS), np.int64), np.zeros((*shape, 2))
+    for task in tallies:
+        for variant, tally in enumerate(task):
+            histograms[variant, tally.slots] += tally.histogram
+            moments[variant, tally.slots] += tally.moments
+    return [
+        (by_subset(histogram, population), by_subset(moment, population))
+        for histogram, moment in zip(histograms, moments, strict=True)
+    ]
+
+
+def _reach(tallies: list[list[Tally]], needed: np.ndarray) -> bool:
+    return all(
+        (tally.floors <= needed[variant, tally.slots]).all()
+        for task in tallies
+        for variant, tally in enumerate(task)
+    )
+
+
+def _searches(
+    cosines: Cosines, population: Population, mated: Pairs, tail: Pairs, floors: np.ndarray
+) -> Searches:
+    """Read the candidate lists off the tail, and search directly for the few that it leaves open."""
+    log = SearchLog(population, mated)
+    for subset, floor in enumerate(floors):
+        log.offer(subset, tail, above=floor)
+        _search(cosines, log, subset, log.unfinished(subset, floor))
+    return log.searches
+
+
+def _search(cosines: Cosines, log: SearchLog, subset: int, probes: np.ndarray) -> None:
+    gallery = np.flatnonzero(log.in_gallery[subset]).astype(np.int32)
+    if not len(probes) or not len(gallery):
+        return
+    references = cosines.unit(gallery)
+    thin = thin_factor(cosines.rescoring, gallery, is_left=False)
+
+    def search(rows: np.ndarray) -> None:
+        own = thin_factor(cosines.rescoring, rows, is_left=True)
+        scores = rescored(cosines.unit(rows) @ references.T, own, thin, slice(None), slice(None))
+        log.redo(subset, rows, gallery, scores)
+
+    parts = np.array_split(probes, len(probes) * len(gallery) // _SEARCH_SCORES + 2)
+    cosines.workers.run_here(search, parts)
+    found, scores = log.searches.candidate[subset], log.searches.candidate_score[subset]
+    row, rank = np.nonzero(found[probes] >= 0)
+    scores[probes[row], rank] = cosines.of(probes[row], found[probes[row], rank]).score

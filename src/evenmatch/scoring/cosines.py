@@ -1,0 +1,78 @@
+"""Scores of chosen pairs in float64, which decide every count."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenmatch.jit import kernel
+from evenmatch.scoring.reductions import Pairs
+from evenmatch.scoring.rescoring import Rescoring
+from evenmatch.workers import Workers
+
+_GRID = 2.0**40
+_PAIRS_A_JOB = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class Cosines:
+    embeddings: np.ndarray
+    norms: np.ndarray
+    rescoring: Rescoring | None = None
+    workers: Workers = Workers()
+
+    def of(self, probe: np.ndarray, reference: np.ndarray) -> Pairs:
+        def score(start: int) -> np.ndarray:
+            rows = probe[start : start + _PAIRS_A_JOB], reference[start : start + _PAIRS_A_JOB]
+            scores = _dots(self.embeddings, self.embeddings, *rows)
+            scores /= self.norms[rows[0]] * self.norms[rows[1]]
+            if (change := self.rescoring) is not None:
+                scores += _dots(change.left, change.right, *rows)
+                scores *= change.scale[rows[0]] * change.scale[rows[1]]
+            return on_grid(scores)
+
+        if len(probe) <= _PAIRS_A_JOB:
+            return Pairs(probe, reference, score(0))
+        scores = self.workers.run_here(score, range(0, len(probe), _PAIRS_A_JOB))
+        return Pairs(probe, reference, np.concatenate(scores))
+
+    def unit(self, rows: np.ndarray) -> np.ndarray:
+        """The rows at unit length, in float32."""
+        unit = np.empty((len(rows), self.embeddings.shape[1]), np.float32)
+        _gather_unit(self.embeddings, self.norms, rows, unit)
+        return unit
+
+    def float32_error(self, rows: np.ndarray) -> float:
+        """A bound on how far a float32 tile's score can lie from the float64 one."""
+        terms, size = self.embeddings.shape[1] + 16, 1.0
+        if (change := self.rescoring) is not None:
+            left, right = (
+                np.linalg.norm(x[rows], axis=1).max() for x in (change.left, change.right)
+            )
+            terms += (change.left.shape[1] + 16) * left * right
+            size = float(change.scale[rows].max()) ** 2
+        return float(terms * size * 2.0**-24)
+
+
+def on_grid(scores: np.ndarray) -> np.ndarray:
+    """Round up to steps of 1e-12, so that rounding noise does not split scores that are equal."""
+    return np.ceil(scores * _GRID - 0.01) / _GRID + 0.0
+
+
+@kernel
+def _dots(left: np.ndarray, right: np.ndarray, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    dots = np.empty(len(rows))
+    for pair in range(len(rows)):
+        one, other = left[rows[pair]], right[others[pair]]
+        total = 0.0
+        for k in range(len(one)):
+            total += np.float64(one[k]) * np.float64(other[k])
+        dots[pair] = total
+    return dots
+
+
+@kernel
+def _gather_unit(vectors: np.ndarray, norms: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    for place in range(len(rows)):
+        vector, factor, unit = vectors[rows[place]], 1 / norms[rows[place]], out[place]
+        for k in range(len(vector)):
+            unit[k] = vector[k] * factor

@@ -1,0 +1,76 @@
+"""Which pairs the labels imply, when every probe meets every reference."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evenmatch import limits
+from evenmatch.population import Population
+
+_SPOTS_A_COHORT = 20_000
+_SPOTS_IN_ALL = 200_000
+
+
+def shares(population: Population, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return p and q, such that subjects i and j are compared p[i] q[j] + p[j] q[i] times."""
+    if population.is_reference is None:
+        samples = population.samples_per_subject(members)
+        return samples.astype(float), samples / 2
+    return (
+        population.samples_per_subject(members & ~population.is_reference).astype(float),
+        population.samples_per_subject(members & population.is_reference).astype(float),
+    )
+
+
+def pairs_between(p: np.ndarray, q: np.ndarray, pq: np.ndarray) -> np.ndarray:
+    """Non-mated pairs (..., g, g), from each cohort's sums (..., g) of p, q and p q."""
+    pairs = p[..., :, None] * q[..., None, :]
+    pairs = pairs + pairs.swapaxes(-1, -2)
+    within = np.arange(p.shape[-1])
+    pairs[..., within, within] = p * q - pq
+    return pairs
+
+
+def cohort_sums(population: Population, values: Sequence[np.ndarray]) -> list[np.ndarray]:
+    cohorts = len(population.cohorts)
+    return [np.bincount(population.subject_cohort, value, cohorts) for value in values]
+
+
+def nonmated_pairs(population: Population, members: np.ndarray) -> np.ndarray:
+    p, q = shares(population, members)
+    return pairs_between(*cohort_sums(population, [p, q, p * q])).astype(np.int64)
+
+
+def mated_pairs_per_subject(population: Population, members: np.ndarray) -> np.ndarray:
+    p, q = shares(population, members)
+    return (p * q - (q if population.is_reference is None else 0)).astype(np.int64)
+
+
+def spot_keys(population: Population, within_cohort_pairs: np.ndarray) -> np.ndarray:
+    """Key the samples so that the pairs with equal keys are a random sample of each cohort's."""
+    wanted = min(_SPOTS_A_COHORT, _SPOTS_IN_ALL // len(population.cohorts))
+    choices = within_cohort_pairs // wanted + 1
+    draws = np.empty(len(population))
+    draws[np.argsort(population.subject, kind="stable")] = np.random.default_rng(0).random(
+        len(draws)
+    )
+    key = (draws * choices[population.cohort]).astype(np.int64)
+    return key * len(population.cohorts) + population.cohort
+
+
+def pairs_with_equal(keys: np.ndarray, population: Population) -> tuple[np.ndarray, np.ndarray]:
+    """The compared pairs of enrolled samples whose keys are equal."""
+    rows = np.flatnonzero(population.is_enrolled).astype(np.int32)
+    is_reference = population.is_reference
+    ranked = keys[rows].astype(np.int64) * 2 + (0 if is_reference is None else is_reference[rows])
+    order = np.argsort(ranked, kind="stable")
+    rows, ranked = rows[order], ranked[order]
+    if is_reference is None:
+        start, stop = np.arange(1, len(rows) + 1), np.searchsorted(ranked, ranked, "right")
+    else:
+        start, stop = (np.searchsorted(ranked, ranked + 1, side) for side in ("left", "right"))
+        stop = np.where(ranked % 2, start, stop)
+    partners = stop - start
+    limits.KEPT_PAIRS.enforce(partners.sum(), "Mated pairs")
+    steps = np.arange(partners.sum()) + np.repeat(stop - partners.cumsum(), partners)
+    return np.repeat(rows, partners), rows[steps]

@@ -1,0 +1,222 @@
+"""Reducing scores that come as a list: score files, pair lists and opaque matchers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenmatch import limits
+from evenmatch.errors import InputError
+from evenmatch.inputs.comparisons import Chunk, Comparisons
+from evenmatch.jit import kernel
+from evenmatch.population import Population
+from evenmatch.scoring import design
+from evenmatch.scoring.floors import floors_for, refuse_long_tail
+from evenmatch.scoring.reductions import (
+    BINS,
+    ORIGINAL,
+    Pairs,
+    Reductions,
+    Scale,
+    Scores,
+    by_subset,
+    slot_table,
+)
+from evenmatch.scoring.searches import SearchLog
+from evenmatch.scoring.settling import Tail
+from evenmatch.scoring.thresholds import OperatingPoints
+
+_DEEPEST_FMR = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class _Counts:
+    histogram: np.ndarray
+    moments: np.ndarray
+    comparisons: np.ndarray  # (subset, subject, cohort), non-mated
+    appearances: np.ndarray  # (2, sample): as a probe, and as a reference
+    mated: Pairs
+
+
+def score_listed(
+    listed: Comparisons,
+    population: Population,
+    points: OperatingPoints,
+    scale: Scale,
+    *,
+    also_above: np.ndarray | float = np.inf,
+) -> Scores:
+    """Count the scores in a first pass, and keep the highest in a second."""
+    sign = scale.sign
+    counts = _count(listed, population, scale)
+    if not scale.is_cosine:
+        _refuse_reversed(counts, are_distances=sign < 0)
+    population, is_complete = _as_compared(population, counts, listed.names_subjects)
+
+    pairs = counts.histogram.sum(axis=-1)
+    points = points.settled(pairs[0].sum())
+    points = replace(points, thresholds=tuple(sign * fixed for fixed in points.thresholds))
+    # Unlike embeddings, these cannot be scored again when rallies are compared at another threshold.
+    deeper = replace(points, targets=(*points.targets, _DEEPEST_FMR))
+    floors = floors_for(counts.histogram, population, deeper, scale, also_above=also_above)
+    refuse_long_tail(counts.histogram, pairs, floors, scale)
+    keys = design.spot_keys(population, pairs[0, : len(population.cohorts)])
+    if not listed.names_subjects:
+        keys = np.full(len(population), -1)
+    (group, slots), by_slot = slot_table(population), floors.by_slot(pairs.shape[1])
+    log = SearchLog(population, counts.mated) if is_complete else None
+    tail, spots = [], []
+    for chunk in _chunks(listed, population, sign):
+        scored = Pairs(*chunk[:3])
+        is_high, is_spot = _sift(*chunk, group, slots, by_slot, keys)
+        tail.append(scored[is_high])
+        spots.append(scored[is_spot])
+        limits.KEPT_PAIRS.enforce(sum(map(len, tail)), "Non-mated pairs")
+        if log:
+            for subset in range(len(pairs)):
+                log.offer(subset, scored)
+
+    kept = Pairs.join(tail)
+    reductions = Reductions(
+        counts.histogram,
+        counts.moments,
+        counts.mated,
+        kept,
+        floors.pooled,
+        Pairs.join(spots),
+        *Tail(kept).thresholds(population, points, pairs, floors),
+        log.searches if log else None,
+    )
+    tally = "; ".join(f"{what}: {count:,}" for what, count in listed.tally.items())
+    return Scores(
+        population,
+        points,
+        scale,
+        {ORIGINAL: reductions},
+        comparisons=None if is_complete else counts.comparisons,
+        names_subjects=listed.names_subjects,
+        notes=[f"Listed scores. {tally[:1].upper()}{tally[1:]}."],
+    )
+
+
+def _chunks(listed: Comparisons, population: Population, sign: int) -> Iterator[Chunk]:
+    is_enrolled, is_reference = population.is_enrolled, population.is_reference
+    takes_all = is_enrolled.all() and is_reference is None
+    for chunk in listed.chunks():
+        if not takes_all:
+            is_used = is_enrolled[chunk.probe] & is_enrolled[chunk.reference]
+            if is_reference is not None:
+                is_used &= is_reference[chunk.probe] != is_reference[chunk.reference]
+            chunk = Chunk(*(column[is_used] for column in chunk))
+        yield chunk if sign == 1 else chunk._replace(score=-chunk.score)
+
+
+def _count(listed: Comparisons, population: Population, scale: Scale) -> _Counts:
+    (group, slots), cohorts = slot_table(population), len(population.cohorts)
+    histogram = np.zeros((slots.max() + 1, BINS), np.int64)
+    moments = np.zeros((len(histogram), 2))
+    met = np.zeros((len(population), len(slots)), np.int32)
+    appearances = np.zeros((2, len(population)), np.int64)
+    mated = []
+    for chunk in _chunks(listed, population, scale.sign):
+        first = round(scale.start / scale.width)
+        _tally(*chunk, group, slots, 1 / scale.width, first, histogram, moments, met, appearances)
+        mated.append(Pairs(*chunk[:3])[chunk.is_mated])
+        limits.KEPT_PAIRS.enforce(sum(map(len, mated)), "Mated pairs")
+    if not appearances.any():
+        raise InputError("No score joins two samples that take part in the audit.")
+
+    comparisons = np.zeros(
+        (len(population.subsets), len(population.subject_ids), cohorts), np.int64
+    )
+    layers = met.reshape(len(population), -1, cohorts)
+    for subset, members in enumerate(population.subsets.values()):
+        np.add.at(
+            comparisons[subset], population.subject[members], layers[members, subset:].sum(axis=1)
+        )
+    histogram, moments = by_subset(histogram, population), by_subset(moments, population)
+    return _Counts(histogram, moments, comparisons, appearances, Pairs.join(mated))
+
+
+def _as_compared(
+    population: Population, counts: _Counts, names_subjects: bool
+) -> tuple[Population, bool]:
+    """Find out whether the list holds all pairs of its samples, or all probes by all references."""
+    if not names_subjects:
+        return population, False
+    is_probe, is_reference = counts.appearances > 0
+    seen = population.enrolling(is_probe | is_reference)
+    designs = (
+        [seen]
+        if (is_probe & is_reference).any()
+        else [seen, replace(seen, is_reference=is_reference)]
+    )
+    for one in designs:
+        implied = np.triu(design.nonmated_pairs(one, one.is_enrolled)).sum()
+        implied += design.mated_pairs_per_subject(one, one.is_enrolled).sum()
+        if implied == counts.appearances[0].sum():
+            return one, True
+    return seen, False
+
+
+def _refuse_reversed(counts: _Counts, *, are_distances: bool) -> None:
+    mated, nonmated = counts.mated.score, counts.histogram[0].sum()
+    if not len(mated) or not nonmated:
+        return
+    mean, mean_square = counts.moments[0].sum(axis=0) / nonmated
+    deviation = np.sqrt(max(mean_square - mean**2, 0) + mated.var())
+    if mean - mated.mean() > deviation * max(0.25, 2 / np.sqrt(len(mated))) + 1e-9 * abs(mean):
+        fix = "leave out" if are_distances else "say so with"
+        raise InputError(
+            "The scores look reversed: mated pairs are less alike than non-mated ones. If they are "
+            f"{'similarities' if are_distances else 'distances'}, {fix} `--distances` "
+            "(`distances: true` in the catalog, `distances=True` in Python)."
+        )
+
+
+@kernel
+def _tally(
+    probe: np.ndarray,
+    reference: np.ndarray,
+    score: np.ndarray,
+    is_mated: np.ndarray,
+    group: np.ndarray,
+    slots: np.ndarray,
+    per_unit: float,
+    first_bin: int,
+    histogram: np.ndarray,
+    moments: np.ndarray,
+    met: np.ndarray,
+    appearances: np.ndarray,
+) -> None:
+    for pair in range(len(score)):
+        one, other, value = probe[pair], reference[pair], score[pair]
+        appearances[0, one] += 1
+        appearances[1, other] += 1
+        if not is_mated[pair]:
+            slot = slots[group[one], group[other]]
+            histogram[slot, min(max(int(np.floor(value * per_unit)) - first_bin, 0), BINS - 1)] += 1
+            moments[slot, 0] += value
+            moments[slot, 1] += value * value
+            met[one, group[other]] += 1
+            met[other, group[one]] += 1
+
+
+@kernel
+def _sift(
+    probe: np.ndarray,
+    reference: np.ndarray,
+    score: np.ndarray,
+    is_mated: np.ndarray,
+    group: np.ndarray,
+    slots: np.ndarray,
+    floors: np.ndarray,
+    keys: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    is_high, is_spot = np.zeros(len(score), np.bool_), np.zeros(len(score), np.bool_)
+    for pair in range(len(score)):
+        one, other = probe[pair], reference[pair]
+        if not is_mated[pair]:
+            is_high[pair] = score[pair] > floors[slots[group[one], group[other]]]
+            is_spot[pair] = (keys[one] == keys[other]) & (keys[one] >= 0)
+    return is_high, is_spot

@@ -1,0 +1,141 @@
+"""What one pass over the scores leaves behind. Every statistic is computed from this."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from evenmatch.population import Population
+from evenmatch.scoring.thresholds import OperatingPoints
+
+ORIGINAL = "original"
+BINS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Scored pairs of samples, each given by its row."""
+
+    probe: np.ndarray
+    reference: np.ndarray
+    score: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Pairs":
+        if isinstance(chosen, np.ndarray) and chosen.dtype == bool:
+            chosen = np.flatnonzero(chosen)
+        return Pairs(self.probe[chosen], self.reference[chosen], self.score[chosen])
+
+    def among(self, members: np.ndarray) -> "Pairs":
+        return self[members[self.probe] & members[self.reference]]
+
+    @classmethod
+    def join(cls, parts: Iterable["Pairs"]) -> "Pairs":
+        parts = [cls(*np.zeros((2, 0), np.int32), np.zeros(0)), *parts]
+        return cls(
+            np.concatenate([part.probe for part in parts]),
+            np.concatenate([part.reference for part in parts]),
+            np.concatenate([part.score for part in parts]),
+        )
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Scores are held so that higher is more alike; `sign` turns them back into the user's.
+
+    Histogram bins are closed on the left. Their width is a power of two, so binning is exact.
+    """
+
+    name: str = "cosine"
+    sign: int = 1
+    start: float = -1.0
+    width: float = 2 / BINS
+
+    @classmethod
+    def spanning(cls, lowest: float, highest: float, *, are_distances: bool) -> "Scale":
+        name, sign = ("distance", -1) if are_distances else ("similarity", 1)
+        lowest, highest = sorted((sign * lowest, sign * highest))
+        width = 2.0 ** math.ceil(math.log2((highest - lowest or 1) / (BINS - 2)))
+        return cls(name, sign, math.floor(lowest / width) * width, width)
+
+    @property
+    def is_cosine(self) -> bool:
+        """A transform may take a score out of -1 to 1. The end bins then hold it."""
+        return self.name == "cosine"
+
+    @property
+    def edges(self) -> np.ndarray:
+        return self.start + self.width * np.arange(BINS)
+
+    def bin_of(self, scores: np.ndarray) -> np.ndarray:
+        bins = np.floor(scores / self.width) - self.start / self.width
+        return np.clip(bins, 0, BINS - 1).astype(np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class Searches:
+    """Each probe against a gallery of one reference a subject. All arrays are (subset, sample, ...)."""
+
+    candidate: np.ndarray  # rows of the best non-mated candidates, -1 where there is none
+    candidate_score: np.ndarray
+    mate_score: np.ndarray  # NaN where the probe has no mate in the gallery
+    outranked_by: np.ndarray  # non-mated candidates that score at least as high as the mate
+
+
+@dataclass(frozen=True, eq=False)
+class Reductions:
+    """One variant's scores, reduced. Cells are numbered by `cell_table`."""
+
+    histogram: np.ndarray  # (subset, cell, bin), non-mated
+    moments: np.ndarray  # (subset, cell, 2): the sum of non-mated scores, and of their squares
+    mated: Pairs  # every mated pair
+    tail: Pairs  # the highest non-mated pairs; exact wherever a threshold is near
+    floor: np.ndarray  # (subset,): the tail lacks no pair that scores above this
+    spots: Pairs  # a random sample of within-cohort non-mated pairs
+    threshold: np.ndarray  # (subset, operating point); NaN where the target is unsupported
+    cohort_threshold: np.ndarray  # (subset, operating point, cohort)
+    searches: Searches | None  # None unless every probe met every reference
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    population: Population
+    points: OperatingPoints
+    scale: Scale
+    variants: Mapping[str, Reductions]
+    # (subset, subject, cohort): non-mated comparisons, when only some pairs were compared
+    comparisons: np.ndarray | None = None
+    names_subjects: bool = True
+    fold_accuracy: np.ndarray | None = None  # (variant, fold), for a pair list in folds
+    notes: Sequence[str] = ()
+
+
+@cache
+def cell_table(cohorts: int) -> np.ndarray:
+    """Number the unordered pairs of cohorts, so that cell c is cohort c against itself."""
+    table = np.diag(np.arange(cohorts, dtype=np.int32))
+    above = np.triu_indices(cohorts, 1)
+    table[above] = table.T[above] = cohorts + np.arange(len(above[0]))
+    return table
+
+
+def slot_table(population: Population) -> tuple[np.ndarray, np.ndarray]:
+    """Return each sample's group, and for two groups the slot that their pairs are counted in.
+
+    Slots are (layer, cell), flattened. Pairs of two compliant samples go to the second layer.
+    """
+    cells = cell_table(len(population.cohorts))
+    if population.is_compliant is None:
+        return population.cohort, cells
+    group = population.cohort + len(cells) * population.is_compliant
+    return group.astype(np.int32), np.block([[cells, cells], [cells, cells + cells.max() + 1]])
+
+
+def by_subset(slots: np.ndarray, population: Population) -> np.ndarray:
+    """Turn counts by slot into counts by (subset, cell): `all` holds both layers."""
+    layers = slots.reshape(len(population.subsets), -1, *slots.shape[1:])
+    return layers if len(layers) == 1 else np.stack([layers[0] + layers[1], layers[1]])

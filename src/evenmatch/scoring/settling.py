@@ -1,0 +1,76 @@
+"""Reading thresholds off the tail, with the pairs near each one scored again in float64."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenmatch.population import Population
+from evenmatch.scoring.floors import Floors
+from evenmatch.scoring.reductions import Pairs
+from evenmatch.scoring.thresholds import OperatingPoints, allowed_false_matches, largest
+
+
+@dataclass(frozen=True, eq=False)
+class Tail:
+    """Non-mated pairs whose scores lie within `error` of what `rescore` gives. Settles in place."""
+
+    pairs: Pairs
+    error: float = 0.0
+    rescore: Callable[[np.ndarray, np.ndarray], Pairs] | None = None
+
+    def settle(self, threshold: float) -> None:
+        """Make every comparison with `threshold` exact."""
+        self._make_exact(np.flatnonzero(np.abs(self.pairs.score - threshold) <= self.error))
+
+    def thresholds(
+        self, population: Population, points: OperatingPoints, pairs: np.ndarray, floors: Floors
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the pooled (subset, point) and per-cohort (subset, point, cohort) thresholds."""
+        cohorts, targets = len(population.cohorts), len(points.targets)
+        pooled = np.empty((len(pairs), len(points)))
+        own = np.full((*pooled.shape, cohorts), np.nan)
+        pooled[:, targets:] = points.thresholds
+        for fixed in points.thresholds:
+            self.settle(fixed)
+        for subset, members in enumerate(population.subsets.values()):
+            cohort = np.where(members, population.cohort, -1).astype(np.int8)
+            one, other = cohort.take(self.pairs.probe), cohort.take(self.pairs.reference)
+            rows = np.flatnonzero((one | other) >= 0) if subset else None
+            pooled[subset, :targets] = self._for(
+                rows, points, pairs[subset].sum(), floors.pooled[subset]
+            )
+            within = np.flatnonzero((one == other) & (one >= 0))
+            within = within[np.argsort(one[within], kind="stable")]
+            ends = np.searchsorted(one[within], np.arange(1, cohorts, dtype=np.int8))
+            for cell, part in enumerate(np.split(within, ends)):
+                floor = floors.own[subset, cell]
+                own[subset, :targets, cell] = self._for(part, points, pairs[subset, cell], floor)
+        return pooled, own
+
+    def _for(
+        self, rows: np.ndarray | None, points: OperatingPoints, pairs: int, floor: float
+    ) -> list[float]:
+        found = {}
+        scores = self.pairs.score if rows is None else self.pairs.score[rows]
+        for target in sorted(points.targets, reverse=True):
+            if not (allowed := allowed_false_matches(target, pairs)):
+                found[target] = np.nan
+                continue
+            # The true threshold is within one error of this, and so are its pairs of their scores.
+            rough = largest(scores, allowed)
+            higher = np.flatnonzero(scores >= rough - 2 * self.error)
+            rows, scores = higher if rows is None else rows[higher], scores[higher]
+            near = rows[scores <= rough + 2 * self.error]
+            self._make_exact(near)
+            exact = largest(self.pairs.score[near], allowed - (len(rows) - len(near)))
+            # Scores that tie at the floor are not kept, and may hold the threshold.
+            found[target] = (
+                exact if self.rescore else max(exact if rough > -np.inf else rough, floor)
+            )
+        return [found[target] for target in points.targets]
+
+    def _make_exact(self, rows: np.ndarray) -> None:
+        if self.rescore:
+            pairs = self.pairs
+            pairs.score[rows] = self.rescore(pairs.probe[rows], pairs.reference[rows]).score

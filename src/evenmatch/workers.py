@@ -1,0 +1,93 @@
+"""Where heavy work runs: Dask's threads on this machine, or a Dask cluster."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from evenmatch.errors import RunError
+
+Job = TypeVar("Job")
+Done = TypeVar("Done")
+Progress = Callable[[str, int, int], None]
+
+PATIENCE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Workers:
+    threads: int | None = None  # on this machine; one a core if None
+    client: Any = None  # a distributed.Client, for the stages that can leave this machine
+    progress: Progress | None = None
+
+    def run(self, work: Callable[[Job], Done], jobs: Sequence[Job], stage: str) -> list[Done]:
+        """Do each job, on the cluster if there is one. A job may run twice."""
+        if self.client is None:
+            return self.run_here(work, jobs, stage)
+        done: list[Any] = [None] * len(jobs)
+        waiting, flying = list(enumerate(jobs))[::-1], {}
+        staffed_at = time.monotonic()
+        while waiting or flying:
+            if threads := sum(self._threads_on_cluster()):
+                staffed_at = time.monotonic()
+            elif time.monotonic() - staffed_at > PATIENCE_SECONDS:
+                raise RunError(f"The Dask cluster has had no worker for {PATIENCE_SECONDS} s.")
+            while waiting and len(flying) <= 3 * threads:
+                place, job = waiting.pop()
+                flying[self.client.submit(partial(_on_one_core, work, job), pure=False)] = place
+            for future in _finished(list(flying)):
+                done[flying.pop(future)] = future.result()
+            self._tell(stage, len(jobs) - len(waiting) - len(flying), len(jobs))
+        return done
+
+    def run_here(
+        self, work: Callable[[Job], Done], jobs: Sequence[Job], stage: str = ""
+    ) -> list[Done]:
+        """Do each job in this process, a thread a core."""
+        import dask.threaded
+
+        finished = []
+
+        def one(place: int) -> Done:
+            result = work(jobs[place])
+            finished.append(place)
+            self._tell(stage, len(finished), len(jobs))
+            return result
+
+        # Dask starts with the last key, and callers put their longest jobs first.
+        graph = {("job", -place): (one, place) for place in range(len(jobs))}
+        with _blas().limit(limits=1):
+            return list(dask.threaded.get(graph, list(graph), num_workers=self.threads))
+
+    def _threads_on_cluster(self) -> list[int]:
+        if self.client.status != "running":
+            raise RunError("The connection to the Dask scheduler was lost.")
+        return list(self.client.nthreads().values())
+
+    def _tell(self, stage: str, done: int, total: int) -> None:
+        if stage and self.progress:
+            self.progress(stage, done, total)
+
+
+def _finished(futures: list[Any]) -> list[Any]:
+    from distributed import wait
+
+    try:
+        return list(wait(futures, timeout=1, return_when="FIRST_COMPLETED").done)
+    except TimeoutError:
+        return []
+
+
+def _on_one_core(work: Callable[[Job], Done], job: Job) -> Done:
+    _blas().limit(limits=1)  # each of a worker's threads runs a job of its own
+    return work(job)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import numpy  # noqa: F401  (loads the BLAS that is to be found)
+
+    return ThreadpoolController().select(user_api="blas")

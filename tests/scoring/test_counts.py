@@ -1,0 +1,191 @@
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import evenmatch as em
+import oracle
+from evenmatch import limits
+from evenmatch.inputs.cohorts import populate
+from evenmatch.measures.results import Settings, measure
+from evenmatch.scoring import all_pairs
+from evenmatch.scoring.embedded import Embedded
+from evenmatch.scoring.rescoring import Rescoring
+from evenmatch.scoring.thresholds import OperatingPoints, allowed_false_matches
+from evenmatch.workers import Workers
+
+
+@dataclass
+class Flatten:
+    """Removes the first coordinate."""
+
+    method: str = "flat"
+
+    def rescoring(self, embeddings, norms):
+        first = embeddings[:, :1] / norms[:, None]
+        return Rescoring(-first, first, 1 / np.sqrt(1 - first[:, 0] ** 2))
+
+
+def tiled(embeddings, labels, points, *, tile=2048, threads=2, transforms=(), **masks):
+    population = replace(populate(labels, ["group"]), **masks)
+    embedded = Embedded.of(embeddings, labels, population)
+    variants = embedded.variants(transforms, Workers(threads))
+    return measure(embedded.score(variants, points, tile=tile), Settings(resamples=0))
+
+
+@st.composite
+def rallies(draw):
+    seed = draw(st.integers(0, 10**6))
+    embeddings, labels = oracle.people(
+        seed,
+        cohorts=[2, *draw(st.lists(st.integers(1, 14), max_size=3))],
+        images=(1, draw(st.integers(1, 4))),
+        dimensions=draw(st.sampled_from([3, 8, 130])),
+    )
+    rng = np.random.default_rng(seed)
+    ties = draw(st.sampled_from(["none", "copies", "coarse", "all", "nearly"]))
+    if ties in ("copies", "nearly"):
+        embeddings = embeddings[rng.integers(0, min(6, len(labels)), len(labels))]
+    if ties == "nearly":  # float32 cannot tell these apart
+        embeddings = embeddings + 1e-7 * rng.normal(size=embeddings.shape)
+    if ties == "coarse":
+        embeddings = np.sign(embeddings)
+    if ties == "all":
+        embeddings = np.ones_like(embeddings)
+    order = rng.permutation(len(labels))
+    return embeddings[order], labels.iloc[order].reset_index(drop=True), rng
+
+
+@given(
+    rallies(),
+    st.sampled_from([7, 16, 2048]),
+    st.integers(1, 3),
+    st.sampled_from([0.003, 0.07, 0.6]),
+)
+def test_counts_are_those_of_a_double_loop(rally, tile, threads, target):
+    embeddings, labels, rng = rally
+    is_compliant = rng.random(len(labels)) < 0.7
+    points = OperatingPoints.of(target, [0.5, 0.0])
+    results = tiled(
+        embeddings, labels, points, tile=tile, threads=threads, is_compliant=is_compliant
+    )
+
+    scores = oracle.cosines(embeddings)
+    for subset, rows in {
+        "all": range(len(labels)),
+        "compliant": np.flatnonzero(is_compliant),
+    }.items():
+        for point, at in enumerate([{"target": target}, {"threshold": 0.5}, {"threshold": 0.0}]):
+            expected = oracle.counts(scores, labels, oracle.all_pairs(rows), **at)
+            oracle.assert_counts(oracle.one(results, subset=subset, point=point), *expected)
+
+
+@given(rallies(), st.sampled_from([7, 2048]))
+def test_probes_meet_only_references(rally, tile):
+    embeddings, labels, rng = rally
+    is_reference = rng.random(len(labels)) < 0.4
+    is_reference[:2] = True, False
+    results = tiled(
+        embeddings, labels, OperatingPoints.of(0.1), tile=tile, is_reference=is_reference
+    )
+
+    pairs = [(i, j) for i in np.flatnonzero(~is_reference) for j in np.flatnonzero(is_reference)]
+    expected = oracle.counts(oracle.cosines(embeddings), labels, pairs, target=0.1)
+    oracle.assert_counts(oracle.one(results), *expected)
+
+
+@given(rallies(), st.sampled_from([7, 2048]))
+def test_a_variant_is_scored_as_its_own_embeddings_would_be(rally, tile):
+    embeddings, labels, rng = rally
+    rally_number = rng.integers(0, 3, len(labels))
+    points = OperatingPoints.of(0.05)
+    results = tiled(
+        embeddings, labels, points, tile=tile, transforms=[Flatten()], rally=rally_number
+    )
+
+    scores, pairs = oracle.cosines(embeddings[:, 1:]), oracle.all_pairs(range(len(labels)))
+    flat = oracle.one(results, "flat")
+    oracle.assert_counts(flat, *oracle.counts(scores, labels, pairs, target=0.05))
+    old = float(oracle.one(results)["threshold"]) + 1e-12
+    if np.isfinite(old):
+        at_old = oracle.counts(scores, labels, pairs, threshold=old)[1]["false_matches"]
+        assert flat["old_threshold_false_matches"].sum() == sum(at_old.values())
+
+
+@given(rallies(), st.sampled_from([1.0, 0.4]), st.booleans())
+def test_listed_scores_give_the_same_counts(rally, share, are_distances):
+    embeddings, labels, rng = rally
+    scores = np.round(oracle.cosines(embeddings) * 20)
+    scores += 40 * (labels["subject"].to_numpy()[:, None] == labels["subject"].to_numpy())
+    pairs = [
+        pair
+        for k, pair in enumerate(oracle.all_pairs(range(len(labels))))
+        if not k or rng.random() < share
+    ]
+    sign = -1 if are_distances else 1
+    table = pd.DataFrame(
+        [(f"s{i}", f"s{j}", sign * scores[i, j]) for i, j in pairs],
+        columns=["probe", "reference", "score"],
+    )
+    labels["sample"] = [f"s{i}" for i in range(len(labels))]
+    results = em.audit_scores(
+        table,
+        labels,
+        by="group",
+        target_fmr=0.1,
+        threshold=sign * 5,
+        distances=are_distances,
+        resamples=8,
+    )
+
+    for point, at in enumerate([{"target": 0.1}, {"threshold": 5}]):
+        threshold, expected = oracle.counts(scores, labels, pairs, **at)
+        oracle.assert_counts(oracle.one(results, point=point), sign * threshold, expected)
+
+
+def test_a_misleading_pilot_costs_a_second_pass_and_no_count(monkeypatch):
+    embeddings, labels = oracle.people(0, cohorts=(600, 600), images=1, dimensions=32, pull=0)
+    embeddings[::2] += 1.5  # the pilot takes every other row, and sees only high scores
+    passes = []
+    reach = all_pairs._reach
+    monkeypatch.setattr(all_pairs, "_reach", lambda *a: passes.append(reach(*a)) or passes[-1])
+    audit = oracle.one(em.audit(embeddings, labels, by="group", target_fmr=0.3, resamples=0))
+
+    scores = oracle.cosines(embeddings)[np.triu_indices(1200, 1)]
+    assert passes == [False]
+    assert audit["threshold"] == pytest.approx(oracle.threshold_for(scores, 0.3), abs=1e-9)
+
+
+def test_a_row_of_nan_or_zeros_fails_to_enrol_and_gets_no_score():
+    embeddings, labels = oracle.people(1)
+    embeddings[0], embeddings[-1] = np.nan, 0
+    audit = oracle.one(em.audit(embeddings, labels, by="group", target_fmr=0.01))
+
+    with np.errstate(invalid="ignore"):
+        scores = oracle.cosines(embeddings)
+    pairs = oracle.all_pairs(range(1, len(labels) - 1))
+    oracle.assert_counts(audit, *oracle.counts(scores, labels, pairs, target=0.01))
+    assert audit["failures_to_enrol"].values.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_partly_broken_row_is_refused_by_number(value):
+    embeddings, labels = oracle.people(1)
+    embeddings[7, 2] = value
+    with pytest.raises(em.InputError, match="row 7"):
+        em.audit(embeddings, labels, by="group")
+
+
+def test_a_tail_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(limits, "KEPT_PAIRS", replace(limits.KEPT_PAIRS, most=50_000))
+    embeddings, labels = oracle.people(1, cohorts=(300, 300), images=1)
+    with pytest.raises(em.InputError, match="past the limit of 50,000"):
+        em.audit(embeddings, labels, threshold=-0.5)
+
+
+def test_the_allowed_count_has_no_float_error():
+    assert int(0.29 * 100) == 28
+    assert allowed_false_matches(0.29, 100) == 29
