@@ -103,7 +103,9 @@ def load_matcher(name_or_file: str | Path, *, providers: Sequence[str] = ()) -> 
             raise InputError(f"{path} is a network. Name a matcher file (YAML) that describes it.")
         described = read_document(path, MatcherFile)
         recognizer = _beside(path, "recognizer", described.recognizer.file)
-        detector = described.detector and _beside(path, "detector", described.detector.file)
+        detector = None
+        if described.detector:
+            detector = _beside(path, "detector", described.detector.file)
     else:
         known = suggest(name, [*built_in, *plugin_names()])
         raise InputError(f"{name!r} is no built-in matcher, plug-in or matcher file. {known}")

@@ -28,7 +28,8 @@ class Weights:
 
     def read(self) -> bytes:
         """Return the fingerprinted content. A worker elsewhere has it in its models folder."""
-        for path in (self.path, *models_folder().glob(f"**/{self.path.name}")):
+        folder, name = models_folder(), self.path.name
+        for path in (self.path, folder / name, folder / self.path.parent.name / name):
             content = path.read_bytes() if path.is_file() else b""
             if hashlib.sha256(content).hexdigest() == self.sha256:
                 return content

@@ -13,10 +13,8 @@ from evenmatch.photos.warping import back_through, magnification, square_view, w
 _STRIDES = (8, 16, 32)
 _OUTPUTS = [f"{kind}_{stride}" for stride in _STRIDES for kind in ("cls", "obj", "bbox", "kps")]
 _OVERLAP = 0.3
-# YuNet suits faces of 10 to 300 pixels that have room around them. Each search is a longest side
-# and a border, and the first to find a face counts: a portrait, a tight crop, a distant subject.
-_SEARCHES = ((320, 0.0), (320, 0.25), (1280, 0.0))
-_CLOSE_UP = 256
+# YuNet suits faces of 10 to 300 pixels that have room around them, so photos are shrunk to these.
+_PORTRAIT, _SCENE, _CLOSE_UP = 320, 1280, 256
 _LEAST_SEEN = 64  # a face that was shrunk to fewer pixels has coarse points
 _TIGHT = 0.8  # a face that spans more of the photo's width or height lacks room
 
@@ -46,19 +44,24 @@ class FaceFinder:
             self._detect(np.zeros((64, 64, 3), np.uint8), np.eye(2, 3), 64, 64)
 
     def find_subject(self, photo: np.ndarray) -> Face | None:
+        """Search the photo as a portrait, then as a tight crop, then as a wide scene."""
+        subject = self._search(photo, _PORTRAIT)
+        if subject is None or (subject.extent > _TIGHT * np.array(photo.shape[1::-1])).any():
+            subject = self._search(photo, _PORTRAIT, border=0.25) or subject
+        if subject is None and max(photo.shape) > _PORTRAIT:
+            subject = self._search(photo, _SCENE)
+        return subject
+
+    def _search(self, photo: np.ndarray, side: int, *, border: float = 0) -> Face | None:
         frame = np.array(photo.shape[1::-1])
-        for side, border in _SEARCHES:
-            scale = min(1.0, side / (frame.max() * (1 + 2 * border)))
-            pad = round(frame.max() * border * scale)
-            view = np.array([[scale, 0, pad], [0, scale, pad]])
-            if faces := self._detect(photo, view, *(frame * scale + 2 * pad)):
-                break
-        else:
+        scale = min(1.0, side / (frame.max() * (1 + 2 * border)))
+        pad = round(frame.max() * border * scale)
+        view = np.array([[scale, 0, pad], [0, scale, pad]])
+        if not (faces := self._detect(photo, view, *(frame * scale + 2 * pad))):
             return None
         subject = max(faces, key=lambda face: self._prominence(face, frame))
         rival = max((face.area for face in faces if face is not subject), default=0) / subject.area
-        is_coarse = scale < 1 and subject.extent.max() * scale < _LEAST_SEEN
-        if is_coarse or (not border and (subject.extent > _TIGHT * frame).any()):
+        if scale < 1 and subject.extent.max() * scale < _LEAST_SEEN:
             subject = self._close_up(photo, subject)
         return replace(subject, rival=rival)
 

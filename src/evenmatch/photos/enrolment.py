@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 
 from evenmatch.errors import InputError
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 ENROLLED = "enrolled"
 _NO_TEMPLATE = "the matcher made no template"
-_BLANK = 3  # grey levels of standard deviation, which a flat image's noise stays under
+_BLANK = 2  # grey levels of standard deviation, which a flat image's noise stays under
 _LOADING = threading.Lock()
 _finder = lru_cache(maxsize=4)(FaceFinder)
 _network = lru_cache(maxsize=2)(RecognitionNetwork)
@@ -64,7 +65,7 @@ def enrol(
         status, template = ENROLLED, None
         try:
             photo = decode(content)
-            if resize(photo, 32).std(axis=(0, 1)).max() < _BLANK:
+            if cv2.meanStdDev(photo)[1].max() < _BLANK:
                 raise NotEnrolled("blank image")
             face = finder.find_subject(photo) if finder else None
             if face is None and matcher.needs_face:
@@ -113,10 +114,10 @@ def _vendor_template(plugin: Plugin, photo: np.ndarray) -> np.ndarray | bytes:
         raise NotEnrolled(f"the matcher raised {type(error).__name__}") from None
     if template is None:
         raise NotEnrolled(_NO_TEMPLATE)
-    if isinstance(template, bytes | bytearray) != plugin.is_opaque:
+    if not isinstance(template, bytes | bytearray if plugin.is_opaque else np.ndarray):
         raise InputError(
             f"The plug-in {plugin.name!r} made a template of type {type(template).__name__}. "
-            "Templates are bytes if the class has `compare`, and vectors if it has not."
+            "Templates are bytes if the class has `compare`, and NumPy vectors if it has not."
         )
     template = bytes(template) if plugin.is_opaque else np.array(template, np.float32).ravel()
     if not _is_sound(template):

@@ -10,13 +10,19 @@ cv2.setNumThreads(1)
 
 # ArcFace's eyes, nose tip and mouth corners in a crop of 112 pixels, from the image's left.
 _TEMPLATE = np.array(
-    [38.2946 + 51.6963j, 73.5318 + 51.5014j, 56.0252 + 71.7366j, 41.5493 + 92.3655j, 70.7299 + 92.2041j]
-)  # fmt: skip
+    [
+        (38.2946, 51.6963),
+        (73.5318, 51.5014),
+        (56.0252, 71.7366),
+        (41.5493, 92.3655),
+        (70.7299, 92.2041),
+    ]
+)
 
 
 def template_view(points: np.ndarray, size: int) -> np.ndarray:
     """The least-squares similarity that takes five points onto the ArcFace template."""
-    source, target = points @ [1, 1j], _TEMPLATE * size / 112
+    source, target = points @ [1, 1j], _TEMPLATE @ [1, 1j] * size / 112
     centred = source - source.mean()
     turn = np.vdot(centred, target) / np.vdot(centred, centred)
     return _similarity(turn, target.mean() - turn * source.mean())

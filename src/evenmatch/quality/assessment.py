@@ -28,8 +28,10 @@ class Assessment:
             measures["background_gradient"] = background_gradient(photo, self._segmenter)
         mesh = self._mesh.fit(photo, face)
         yaw = coarse_yaw(face)
-        if mesh.presence > _SURE and misfit(mesh, face) < _MOST_MISFIT and yaw < _MOST_YAW:
-            measures |= measure_geometry(mesh, width, height) | measure_face(mesh, width, height)
+        is_fitted = mesh.presence > _SURE and misfit(mesh, face) < _MOST_MISFIT and yaw < _MOST_YAW
+        measures |= measure_face(mesh, width, height, is_fitted=is_fitted)
+        if is_fitted:
+            measures |= measure_geometry(mesh, width, height)
         elif yaw > _SURELY_TURNED:
             measures["yaw"] = min(yaw, 90)
         return {name: float(value) for name, value in measures.items()}

@@ -41,17 +41,17 @@ class Assessor:
 def load_assessor(matcher: Matcher, gate: Gate | None = None) -> Assessor:
     """Find the networks beside the matcher file, beside its detector, or in the models folder.
 
-    The segmenter costs more than all other measures together, so it is used only if `gate` checks
-    the background. Raises InputError without a face mesh or a detector.
+    The segmenter costs more than all other measures together, so it is left out for a `gate` that
+    does not check the background. Raises InputError without a face mesh or a detector.
     """
     locator = matcher.locator
-    beside = [matcher.folder, locator and locator.weights.path.parent]
+    beside = [matcher.folder, locator.weights.path.parent if locator else None]
     folders = [*filter(None, beside), models_folder()]
     mesh = _required(MESH, folders)
     if locator is None:
         weights = _required(DETECTOR, folders)
         locator = Locator(weights, Detector(kind="yunet", file=weights.path.name))
-    has_background = gate is not None and BACKGROUND in gate.checks
+    has_background = gate is None or BACKGROUND in gate.checks
     return Assessor(locator, mesh, _find(SEGMENTER, folders) if has_background else None)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, FiniteFloat, model_validator
+from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from evenmatch.errors import suggest
 from evenmatch.inputs.documents import Document, Mistake
@@ -36,8 +36,8 @@ _CAPTURE = {
     "eyes_open": Check("eyes_open", min=0.035),
     "mouth_closed": Check("mouth_open", max=0.1),
     "resolution": Check("inter_eye_distance", min=35),
-    "sharpness": Check("sharpness", min=0.2),
-    "compression": Check("blockiness", max=0.6),
+    "sharpness": Check("sharpness", min=0.22),
+    "compression": Check("blockiness", max=0.65),
     "under_exposure": Check("highlight_level", min=70),
     "shadow_clipping": Check("shadow_clipping", max=0.2),
     "over_exposure": Check("highlight_clipping", max=0.2),
@@ -47,7 +47,7 @@ _PASSPORT = {
     "pose_pitch": Check("pitch", max=12),
     "pose_roll": Check("roll", max=8),
     "resolution": Check("inter_eye_distance", min=90),
-    "expression": Check("smile", max=0.88),
+    "expression": Check("smile", max=0.51),
     "head_size": Check("head_size", min=0.3, max=0.5),
     "left_margin": Check("left_margin", min=1.7),
     "right_margin": Check("right_margin", min=1.7),
@@ -76,7 +76,7 @@ def _spell_out(limit: object) -> object:
 
 class Gate(Document):
     profile: Literal["default", "icao"] = "default"
-    limits: dict[str, Annotated[Limit, BeforeValidator(_spell_out)]] = {}
+    limits: dict[str, Annotated[Limit, BeforeValidator(_spell_out)]] = Field(default={})
     """By the name of a check or a measure. One that the profile lacks becomes a further check."""
 
     @property

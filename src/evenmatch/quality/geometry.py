@@ -14,7 +14,7 @@ MOUTH_CORNERS = [61, 291]
 _UPPER_LIDS, _LOWER_LIDS = [[160, 159, 158], [385, 386, 387]], [[144, 145, 153], [380, 374, 373]]
 _UPPER_LIP, _LOWER_LIP = [82, 13, 312], [87, 14, 317]
 _LEFT_SIDE, _RIGHT_SIDE = [33, 127, 234, 93], [263, 356, 454, 323]
-_FOREHEAD, _CHIN, _NOSE = 10, 152, 1
+_FOREHEAD, _CHIN, _NOSE, _NOSE_BASE = 10, 152, 1, 2
 
 
 def coarse_yaw(face: Face) -> float:
@@ -47,6 +47,9 @@ def measure_geometry(mesh: Mesh, width: int, height: int) -> dict[str, float]:
     down -= (down @ across) * across
     yaw = math.atan2(abs(across[2]), across[0])
     pitch = math.atan2(down @ np.cross(across, [0, 1, 0]), math.hypot(*down[:2]))
+    # Width alone would take some cohorts' neutral mouths for smiles.
+    drop = (points[MOUTH_CORNERS].mean(axis=0) - points[_NOSE_BASE]) @ down / np.linalg.norm(down)
+    smile = math.dist(*points[MOUTH_CORNERS]) - drop
 
     def gaps(upper: list, lower: list) -> np.ndarray:
         return np.linalg.norm(flat[upper] - flat[lower], axis=-1).max(axis=-1)
@@ -57,7 +60,7 @@ def measure_geometry(mesh: Mesh, width: int, height: int) -> dict[str, float]:
         "roll": abs(math.degrees(math.atan2(*(eyes[1] - eyes[0])[::-1]))),
         "eyes_open": gaps(_UPPER_LIDS, _LOWER_LIDS).min() / t,
         "mouth_open": gaps(_UPPER_LIP, _LOWER_LIP) / t,
-        "smile": math.dist(*flat[MOUTH_CORNERS]) / ied,
+        "smile": smile / math.dist(*points[EYE_CORNERS].mean(axis=1)),
         "inter_eye_distance": ied / max(math.cos(yaw), 0.5),
         "head_size": t / height,
         "left_margin": eyes[:, 0].max() / ied,

@@ -12,6 +12,7 @@ from evenmatch.photos.detection import Face
 from evenmatch.photos.warping import square_view, warp
 
 _MESH_SIZE, _POINTS = 192, 468
+_ROOM = 1.65  # the crop's side over the mean side of the detector's box
 SEGMENTER_SIZE = 256
 
 
@@ -29,7 +30,7 @@ class MeshNetwork:
 
     def fit(self, photo: np.ndarray, face: Face) -> Mesh:
         across, down = face.points[1] - face.points[0]
-        side = 1.5 * math.sqrt(face.area) * 1.1
+        side = _ROOM * math.sqrt(face.area)
         view = square_view(face.centre, side, _MESH_SIZE, angle=math.atan2(down, across))
         crop = warp(photo, view, _MESH_SIZE, _MESH_SIZE)
         presence, points = self._network(crop)

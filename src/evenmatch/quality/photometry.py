@@ -1,6 +1,7 @@
 """Measures of light and detail: exposure, colour, sharpness, compression and background."""
 
 import math
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -14,25 +15,27 @@ _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
 _LINEAR = _LINEAR.astype(np.float32)
 _LUMINANCE = np.array([[0.2126, 0.7152, 0.0722]], np.float32)
+_MIDDLE = np.array([[0.33, 0.3], [0.67, 0.3], [0.67, 0.72], [0.33, 0.72]])
 _BLACK, _WHITE = 10, 250
 _LEAST_PIXELS = 100
 _BLOCK = 8
 _MOST_BLOCK_SIDE = 512
 
 
-def measure_face(mesh: Mesh, width: int, height: int) -> dict[str, float]:
-    """Measure the part of the mesh's convex hull that lies inside the photo."""
+def measure_face(mesh: Mesh, width: int, height: int, *, is_fitted: bool) -> dict[str, float]:
+    """Measure the mesh's convex hull or, if the mesh does not fit, the middle of its crop."""
     crop, points = mesh.crop, mesh.points[:, :2]
     frame = through(mesh.view, np.array([[0, 0], [width, 0], [width, height], [0, height]]) - 0.5)
     # The black beyond the photo's edge would count as shadow, and the edge itself as detail.
     is_inside = cv2.erode(_filled(frame, crop), np.ones((13, 13), np.uint8))
-    region = _filled(cv2.convexHull(points.astype(np.float32))[:, 0], crop) & is_inside
+    hull = cv2.convexHull(points.astype(np.float32))[:, 0] if is_fitted else _MIDDLE * len(crop)
+    region = _filled(hull, crop) & is_inside
     if cv2.countNonZero(region) < _LEAST_PIXELS:
         return {}
     luminance = _luminance(crop)
     shares = _histogram(luminance, region)
     mean = shares @ _LEVELS
-    brightest = _histogram(cv2.max(cv2.max(*cv2.split(crop)[:2]), crop[..., 2]), region)
+    brightest = _histogram(reduce(cv2.max, cv2.split(crop)), region)
     present = shares[shares > 0]
     return {
         "luminance_mean": mean,
@@ -44,7 +47,7 @@ def measure_face(mesh: Mesh, width: int, height: int) -> dict[str, float]:
         "shadow_clipping": brightest[: _BLACK + 1].sum(),
         "highlight_clipping": brightest[_WHITE:].sum(),
         "sharpness": _sharpness(crop, region),
-        **_measure_cheeks(crop, luminance, points, is_inside),
+        **(_measure_cheeks(crop, luminance, points, is_inside) if is_fitted else {}),
     }
 
 

@@ -1,0 +1,135 @@
+"""The models folder: list what is known, download it on request, and verify it.
+
+This is the only module that uses the network.
+"""
+
+import io
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.request import urlopen
+
+from evenmatch.errors import InputError, RunError, suggest
+from evenmatch.matchers.plugins import plugin_names
+from evenmatch.matchers.sources import DETECTOR, MESH, SOURCES, Source
+from evenmatch.matchers.weights import (
+    Weights,
+    how_to_get,
+    models_folder,
+    offline_advice,
+    published_weights,
+)
+
+Progress = Callable[[int, int], None]
+_TIMEOUT_SECONDS = 30
+_CHUNK_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    about: str
+    terms: str
+    is_present: bool
+
+
+def list_models() -> list[Model]:
+    """The built-in matchers, the networks that serve them, and the installed plug-ins."""
+    return [
+        *(
+            Model(name, source.about, source.terms, (models_folder() / source.file).is_file())
+            for name, source in SOURCES.items()
+        ),
+        *(Model(name, "plug-in", "the vendor's", True) for name in plugin_names()),
+    ]
+
+
+def verify(name: str) -> str:
+    """Return a sentence on one network's file. Raises InputError if it is missing or altered."""
+    has_hash = _source(name).sha256 is not None
+    weights = published_weights(name)
+    if has_hash:
+        return f"{weights.path} has the published SHA-256."
+    return f"{weights.path} has the SHA-256 {weights.sha256}. None is published to compare it with."
+
+
+def download(
+    name: str, *, accept_terms: bool = False, progress: Progress | None = None
+) -> list[Path]:
+    """Fetch a network and, for a matcher, its detector and the face mesh. Return their paths.
+
+    Sound files are kept. `progress` gets each file's bytes so far and its size, 0 if unknown.
+    Raises InputError for an unknown name or unaccepted terms, and RunError if a transfer fails.
+    """
+    source = _source(name)
+    if source.is_research_only and not accept_terms:
+        raise InputError(
+            f"The weights of {name} are for non-commercial research only: see {source.origin}. "
+            "To accept that, add --accept-terms."
+        )
+    paths = []
+    for part in (name, DETECTOR, MESH) if source.is_matcher else (name,):
+        try:
+            paths.append(published_weights(part).path)
+        except InputError:
+            paths.append(_fetch(part, progress or (lambda done, size: None)))
+    return paths
+
+
+def _source(name: str) -> Source:
+    if name not in SOURCES:
+        raise InputError(f"No built-in model is called {name!r}. {suggest(name, SOURCES)}")
+    return SOURCES[name]
+
+
+def _fetch(name: str, progress: Progress) -> Path:
+    source = SOURCES[name]
+    if source.by_hand:
+        raise InputError(f"{name} cannot be downloaded. {how_to_get(name)}")
+    path = models_folder() / source.file
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+            fetched = Path(scratch, path.name)
+            if source.hub:
+                _from_hub(source.hub, fetched, progress)
+            else:
+                _from_address(str(source.url), fetched, progress)
+            if source.sha256 not in (None, found := Weights.at(fetched).sha256):
+                raise ValueError(f"its SHA-256 is {found}, not the published {source.sha256}")
+            return fetched.replace(path)
+    except Exception as error:  # the hub's client, urllib and zipfile share no base class
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise RunError(f"Could not download {path.name}: {cause}. {offline_advice(name)}") from None
+
+
+def _from_hub(repository: str, path: Path, progress: Progress) -> None:
+    from huggingface_hub import hf_hub_download
+    from tqdm import tqdm
+
+    class Relay(tqdm):
+        def __init__(self, **options: Any) -> None:
+            super().__init__(total=options["total"], initial=options["initial"], file=io.StringIO())
+
+        def update(self, n: float | None = 1) -> None:
+            super().update(n)
+            progress(int(self.n), int(self.total or 0))
+
+    hf_hub_download(repository, path.name, local_dir=path.parent, token=False, tqdm_class=Relay)
+
+
+def _from_address(url: str, path: Path, progress: Progress) -> None:
+    is_archive = url.endswith(".zip")
+    target = path.with_suffix(".zip") if is_archive else path
+    with urlopen(url, timeout=_TIMEOUT_SECONDS) as response, target.open("wb") as file:
+        while chunk := response.read(_CHUNK_BYTES):
+            file.write(chunk)
+            progress(file.tell(), int(response.headers.get("Content-Length", 0)))
+    if is_archive:
+        with zipfile.ZipFile(target) as archive, path.open("wb") as file:
+            members = {Path(member).name: member for member in archive.namelist()}
+            shutil.copyfileobj(archive.open(members.get(path.name, path.name)), file)
