@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from evenmatch.errors import InputError
+from evenmatch.errors import PastLimit
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Limit:
 
     def enforce(self, amount: float, where: str) -> None:
         if amount > self.most:
-            raise InputError(
+            raise PastLimit(
                 f"{where}: {amount:,.0f} {self.unit} is past the limit of {self.most:,}. "
                 f"{self.advice}"
             )
@@ -29,6 +29,8 @@ KEPT_PAIRS = Limit(
     "pairs near or above the threshold",
     "Ask for a lower FMR or a higher threshold, or audit a subset of the subjects.",
 )
+SHUFFLES = Limit(100_000, "shuffles", "The paper uses 1,000.")
+TRANSFORM_BYTES = Limit(2**30, "bytes", "Check that it is a transform file.")
 PIXELS = Limit(120_000_000, "pixels", "Scale the photo down.")
 SHEET_CELLS = Limit(50_000_000, "cells", "Delete stray cells far from the table, or save it as CSV.")
 TABLE_ROWS = Limit(5_000_000, "rows", "Audit a subset of the subjects.")

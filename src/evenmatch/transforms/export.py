@@ -1,0 +1,87 @@
+"""A correction as an ONNX network, to stand behind the recogniser."""
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from evenmatch.transforms.correction import SHORTEST, SIDES, Correction, Offset
+
+_OPSET = 13
+_IR_VERSION = 7  # of the same age as the opset, so that older runtimes load it
+
+
+class _Graph:
+    """Collects nodes. An input is an earlier node's name, or an array to store as a constant."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def __call__(self, operator: str, *inputs: str | np.ndarray, axis: int | None = None) -> str:
+        names = [one if isinstance(one, str) else self._constant(one) for one in inputs]
+        output = f"{operator}_{len(self.nodes)}"
+        if operator.startswith("Reduce"):
+            self.nodes.append(helper.make_node(operator, names, [output], axes=[axis]))
+        else:
+            self.nodes.append(helper.make_node(operator, names, [output], axis=axis))
+        return output
+
+    def _constant(self, array: np.ndarray) -> str:
+        name = f"constant_{len(self.constants)}"
+        stored = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        self.constants.append(numpy_helper.from_array(stored, name))
+        return name
+
+
+def network(correction: Correction, facts: dict[str, str]) -> onnx.ModelProto:
+    """The steps of `Correction.vectors`, in float32."""
+    node = _Graph()
+    directions, offset = correction.directions, correction.offset
+    dimensions = width = directions.shape[1]
+    kept = units = node("Div", "embeddings", node("ReduceL2", "embeddings", axis=1))
+    if len(directions):
+        lost = node("MatMul", units, directions.T * (1 - correction.gains))
+        kept = node("Sub", units, node("MatMul", lost, directions))
+        kept = node("Div", kept, node("Max", node("ReduceL2", kept, axis=1), np.array(SHORTEST)))
+
+    outputs = {"vectors": kept}
+    if offset is not None:
+        memberships = _memberships(node, units, offset)
+        outputs, width = {}, offset.rotation.shape[1]
+        for side in SIDES:
+            longer = node("Concat", kept, node("MatMul", memberships, offset.factors(side)), axis=1)
+            mirrored = node(
+                "MatMul", node("MatMul", longer, offset.rotation.T), 2 * offset.rotation
+            )
+            outputs[side] = node("Sub", longer, mirrored)
+
+    def rows(name: str, columns: int) -> onnx.ValueInfoProto:
+        return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["samples", columns])
+
+    graph = helper.make_graph(
+        node.nodes
+        + [helper.make_node("Identity", [last], [name]) for name, last in outputs.items()],
+        "evenmatch_transform",
+        [rows("embeddings", dimensions)],
+        [rows(name, width) for name in outputs],
+        node.constants,
+    )
+    model = helper.make_model(
+        graph,
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="evenmatch",
+    )
+    helper.set_model_props(model, facts)
+    return model
+
+
+def _memberships(node: _Graph, units: str, offset: Offset) -> str:
+    classifier = offset.classifier
+    cohorts = len(classifier.log_heights)
+    whitened = node("MatMul", node("MatMul", units, classifier.basis), classifier.whiteners)
+    by_cohort = np.array([0, cohorts, len(classifier.whiteners)])
+    offsets = node("Reshape", node("Sub", whitened, classifier.centres), by_cohort)
+    distances = node("Flatten", node("ReduceSumSquare", offsets, axis=2), axis=1)
+    densities = node("Sub", classifier.log_heights, node("Mul", distances, np.array(0.5)))
+    return node("Softmax", node("Div", densities, offset.temperature), axis=1)

@@ -1,0 +1,112 @@
+"""Cross-validation over subjects. A pair is scored only by a fit that saw neither of its people."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+
+from evenmatch.transforms.correction import SIDES, Correction
+from evenmatch.transforms.people import People
+
+_FOLDS = 4
+_MOST_ROUNDS = 5
+_MOST_HELD_OUT = 1500  # samples in a fold, whose pairs are all scored at once
+_ERRORS_A_CELL = 30
+_LOOSEST_FMR = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """A *seat* is one sample in one fold. Seats are numbered through the folds in turn."""
+
+    people: People
+    held_out: Sequence[np.ndarray]  # for each fold, its samples
+
+    @classmethod
+    def draw(cls, people: People, pairs_wanted: float, rng: np.random.Generator) -> "Folds":
+        """Split each cohort evenly, again and again until the folds hold enough pairs."""
+        samples = len(people.subject)
+        folds = max(_FOLDS, ceil(samples / _MOST_HELD_OUT))
+        count = np.clip(ceil(pairs_wanted / ((samples / folds) ** 2 / 2) / _FOLDS), 1, _MOST_ROUNDS)
+        held_out: list[np.ndarray] = []
+        while len(held_out) < count * _FOLDS:
+            subjects = len(people.subject_cohort)
+            order = np.lexsort((rng.random(subjects), people.subject_cohort))
+            fold = (np.argsort(order) % folds)[people.subject]
+            wanted = min(folds, count * _FOLDS - len(held_out))
+            held_out += [np.flatnonzero(fold == one) for one in range(wanted)]
+        return cls(people, held_out)
+
+    def training_sets(self) -> Iterator[People]:
+        for samples in self.held_out:
+            yield self.people.only(~np.isin(np.arange(len(self.people.subject)), samples))
+
+    @cached_property
+    def subject(self) -> np.ndarray:
+        """Each seat's subject."""
+        return self.people.subject[np.concatenate(self.held_out)]
+
+    @cached_property
+    def fold(self) -> np.ndarray:
+        """Each seat's fold."""
+        return np.repeat(np.arange(len(self.held_out)), [len(one) for one in self.held_out])
+
+    @cached_property
+    def pairs(self) -> np.ndarray:
+        """The seats of each non-mated pair: (2, pairs)."""
+        starts = np.searchsorted(self.fold, np.arange(len(self.held_out))).astype(np.int32)
+        seats = (np.array(np.nonzero(mask), np.int32) for mask in self._is_nonmated)
+        return np.hstack([local + start for local, start in zip(seats, starts, strict=True)])
+
+    @cached_property
+    def distinct_pairs(self) -> int:
+        """At most this many pairs differ: later rounds meet some of them again."""
+        counts = np.bincount(self.people.subject)
+        return min(self.pairs.shape[1], int(counts.sum() ** 2 - counts @ counts) // 2)
+
+    def telling_fmr(self, target_fmr: float) -> float:
+        """The target, or else the lowest FMR at which the cohorts' errors can be compared."""
+        cohorts = len(self.people.cohort_sizes)
+        needed = _ERRORS_A_CELL * cohorts * (cohorts + 1) / 2 / self.distinct_pairs
+        return max(target_fmr, float(f"{min(needed, _LOOSEST_FMR):.1g}"))
+
+    def scores(self, corrections: Sequence[Correction]) -> tuple[np.ndarray, np.ndarray]:
+        """Given each fold's correction, score the non-mated `pairs`, and the mated pairs."""
+        nonmated, mated = [], []
+        for samples, mask, correction in zip(
+            self.held_out, self._is_nonmated, corrections, strict=True
+        ):
+            units = self.people.units[samples]
+            probe, reference = (correction.vectors(units, side).astype("f4") for side in SIDES)
+            tile = probe @ reference.T
+            nonmated.append(tile[mask])
+            mated.append(tile[np.triu(~mask, 1)])
+        return np.concatenate(nonmated), np.concatenate(mated)
+
+    def trials(self, subject_cohort: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Ordered non-mated pairs in each cell (g, g), under any labels and subject weights."""
+        folds, cohorts = len(self.held_out), len(self.people.cohort_sizes)
+        cohort, weight = subject_cohort[self.subject], weight[self.subject]
+        seats = np.bincount(self.fold * cohorts + cohort, weight, folds * cohorts)
+        seats = seats.reshape(folds, cohorts)
+        same_subject = weight**2 * np.bincount(self.people.subject)[self.subject]
+        return seats.T @ seats - np.diag(np.bincount(cohort, same_subject, cohorts))
+
+    @cached_property
+    def _is_nonmated(self) -> list[np.ndarray]:
+        subjects = (self.people.subject[samples] for samples in self.held_out)
+        return [subject[:, None] < subject for subject in subjects]
+
+
+def threshold_for(scores: np.ndarray, false_matches: int) -> float:
+    """The score that at most `false_matches` others exceed."""
+    place = len(scores) - 1 - false_matches
+    return float(np.partition(scores, place)[place])
+
+
+def both_ways(first: np.ndarray, second: np.ndarray, weight: np.ndarray, g: int) -> np.ndarray:
+    """Add up unordered pairs by their two cohorts, as ordered pairs: (g, g)."""
+    cells = np.bincount(first * g + second, weight, g * g).reshape(g, g)
+    return cells + cells.T

@@ -1,0 +1,204 @@
+"""A fitted transform: what it does, what is known about it, and its file."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from hashlib import blake2b, sha256
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from evenmatch.errors import InputError
+from evenmatch.scoring.rescoring import Rescoring
+from evenmatch.transforms import archive
+from evenmatch.transforms.correction import SIDES, Classifier, Correction, Offset
+from evenmatch.transforms.people import Samples
+from evenmatch.transforms.vectors import as_embeddings, blocks, row_hashes, short_hashes, unit
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """Salted short hashes of the fitting set: enough to know it again, and no more."""
+
+    salt: np.ndarray
+    subjects: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, samples: Samples) -> "Footprint":
+        # The salt comes from the data, so that the same fit always writes the same bytes.
+        rows = np.unique(samples.enrolled_hashes)
+        salt = np.frombuffer(blake2b(rows.tobytes(), digest_size=16).digest(), np.uint8)
+        blank = cls(salt, rows[:0], rows[:0])
+        return cls(salt, np.sort(blank.of_ids(samples.enrolled_ids)), np.sort(blank.of_rows(rows)))
+
+    def of_ids(self, subject_ids: Iterable[object]) -> np.ndarray:
+        ids = (str(one).strip().encode(errors="surrogatepass") for one in subject_ids)
+        return short_hashes(ids, self.salt.tobytes())
+
+    def of_rows(self, hashes: np.ndarray) -> np.ndarray:
+        return short_hashes(hashes.astype("<u8").reshape(-1, 1).view(np.uint8), self.salt.tobytes())
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """A correction for one matcher. Call it on embeddings to get vectors to compare."""
+
+    method: str  # as asked for
+    chosen: str  # what it came to, in plain words
+    matcher: str | None
+    cohorts: tuple[str, ...]
+    target_fmr: float
+    threshold: float  # for target_fmr, on the transformed scores; NaN if the data was too small
+    fnmr_budget: float
+    fnmr_ratio: float  # the highest measured; NaN if none was
+    is_helpful: bool = field(repr=False)  # beyond chance, and safe as far as the fit could tell
+    fitting_notes: tuple[str, ...] = field(repr=False)
+    candidates: pd.DataFrame = field(repr=False)
+    clustering: pd.DataFrame = field(repr=False)
+    correction: Correction = field(repr=False)
+    footprint: Footprint = field(repr=False)
+    validation: list[dict] = field(default_factory=list, repr=False)
+
+    @property
+    def dimensions(self) -> int:
+        return self.correction.directions.shape[1]
+
+    @property
+    def rank(self) -> int:
+        """How many dimensions it removes."""
+        return self.correction.rank
+
+    @property
+    def breaches_budget(self) -> bool:
+        return bool(self.fnmr_ratio > self.fnmr_budget)
+
+    @property
+    def is_recommended(self) -> bool:
+        return self.is_helpful and not self.breaches_budget
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return ((self._breach,) if self.breaches_budget else ()) + self.fitting_notes
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the mathematics alone."""
+        digest = sha256()
+        for name, array in archive.flatten(self.correction, "correction").items():
+            digest.update(f"{name}{array.shape}".encode() + array.astype("<f8").tobytes())
+        return digest.hexdigest()
+
+    def apply(
+        self, embeddings: np.ndarray, *, side: str | None = None, ignore_budget: bool = False
+    ) -> np.ndarray:
+        """Return vectors whose inner product is the score. Do not normalise them again.
+
+        `equalize` treats the two sides of a comparison differently, and needs `side="probe"` or
+        `"reference"`. A row that is zero or not finite becomes NaN. float32 stays float32.
+        """
+        self._enforce_budget(ignore_budget)
+        if side not in SIDES and (side is not None or self.correction.offset is not None):
+            raise InputError(f"side: {self.method} takes 'probe' or 'reference', got {side!r}.")
+        embeddings = as_embeddings(embeddings, self.dimensions)
+        dtype = np.float32 if embeddings.dtype == np.float32 else np.float64
+        return np.concatenate(
+            [
+                self.correction.vectors(unit(embeddings[block]), side or "probe").astype(dtype)
+                for block in blocks(*embeddings.shape)
+            ]
+        )
+
+    __call__ = apply
+
+    def rescoring(self, embeddings: np.ndarray, norms: np.ndarray) -> Rescoring:
+        """Its scores in terms of the original cosines. Measuring needs no leave from the budget."""
+        embeddings = as_embeddings(embeddings, self.dimensions)
+        parts = [
+            self.correction.rescoring(embeddings[block] / norms[block, None])
+            for block in blocks(*embeddings.shape)
+        ]
+        return Rescoring(
+            np.concatenate([part.left for part in parts]),
+            np.concatenate([part.right for part in parts]),
+            np.concatenate([part.scale for part in parts]),
+        )
+
+    def validated(
+        self, records: Sequence[dict], *, threshold: float, fnmr_ratio: float | None
+    ) -> "Transform":
+        """Return it with held-out results on record. A good result never clears a breach."""
+        ratio = float(np.fmax(self.fnmr_ratio, np.nan if fnmr_ratio is None else fnmr_ratio))
+        outdated = [] if np.isnan(threshold) else [NO_THRESHOLD]
+        if fnmr_ratio is not None and not np.isnan(fnmr_ratio):
+            outdated.append(UNMEASURED)
+        return replace(
+            self,
+            validation=[*self.validation, *json.loads(json.dumps(list(records)))],
+            threshold=self.threshold if np.isnan(threshold) else float(threshold),
+            fnmr_ratio=ratio,
+            fitting_notes=tuple(n for n in self.fitting_notes if not n.startswith(tuple(outdated))),
+        )
+
+    def was_fitted_on(self, subject_ids: Iterable[object]) -> np.ndarray:
+        return np.isin(self.footprint.of_ids(subject_ids), self.footprint.subjects)
+
+    def has_seen(self, embeddings: np.ndarray) -> np.ndarray:
+        """For each row, whether it was in the fitting set."""
+        hashes = row_hashes(as_embeddings(embeddings, self.dimensions))
+        return np.isin(self.footprint.of_rows(hashes), self.footprint.rows)
+
+    def to_onnx(self, path: str | PathLike, *, ignore_budget: bool = False) -> None:
+        """Write a network from `embeddings` to `vectors`, or to `probe` and `reference`."""
+        from evenmatch.transforms.export import network
+
+        self._enforce_budget(ignore_budget)
+        shown = ("chosen", "matcher", "target_fmr", "threshold", "breaches_budget", "fingerprint")
+        facts = {name: str(getattr(self, name)) for name in shown}
+        archive.write_whole(Path(path), network(self.correction, facts).SerializeToString())
+
+    def save(self, path: str | PathLike) -> None:
+        facts = {one.name: getattr(self, one.name) for one in fields(self)}
+        arrays = archive.flatten(facts.pop("correction"), "correction")
+        arrays |= archive.flatten(facts.pop("footprint"), "footprint")
+        facts |= {name: facts[name].to_dict("list") for name in _TABLES}
+        archive.save(Path(path), facts | {"fingerprint": self.fingerprint}, arrays)
+
+    @property
+    def _breach(self) -> str:
+        return (
+            f"It breaches the budget: FNMR is {self.fnmr_ratio:.2f} times the original's, "
+            f"and {self.fnmr_budget:g} is allowed."
+        )
+
+    def _enforce_budget(self, ignore_budget: bool) -> None:
+        if self.breaches_budget and not ignore_budget:
+            raise InputError(
+                f"Transform '{self.chosen}' is refused. {self._breach} Fit with method 'auto', or "
+                "accept the cost with ignore_budget=True (--ignore-budget)."
+            )
+
+
+# How the notes begin that a later validation can make untrue.
+UNMEASURED = "The cost in FNMR is"
+NO_THRESHOLD = "It has no threshold"
+_TABLES = ("candidates", "clustering")
+
+
+def load_transform(path: str | PathLike) -> Transform:
+    """Read what `Transform.save` wrote. Raises InputError for any other file."""
+    with archive.opened(Path(path)) as (facts, parts):
+        fingerprint = facts.pop("fingerprint")
+        maths = parts["correction"]
+        if offset := maths.pop("offset", None):
+            maths["offset"] = Offset(Classifier(**offset.pop("classifier")), **offset)
+        facts |= {name: pd.DataFrame(facts[name]) for name in _TABLES}
+        facts |= {name: tuple(facts[name]) for name in ("cohorts", "fitting_notes")}
+        transform = Transform(
+            correction=Correction(**maths), footprint=Footprint(**parts["footprint"]), **facts
+        )
+        if transform.fingerprint != fingerprint:
+            raise ValueError("its numbers do not match its fingerprint")
+    return transform

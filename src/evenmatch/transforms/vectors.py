@@ -1,0 +1,71 @@
+"""Embeddings as arrays: their shape, their directions and their short hashes."""
+
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
+
+import numpy as np
+
+from evenmatch import limits
+from evenmatch.errors import InputError
+
+_BLOCK_ELEMENTS = 2**20
+
+
+def as_embeddings(embeddings: np.ndarray, dimensions: int | None = None) -> np.ndarray:
+    """Return the input as an (n, d) array of real numbers, or say why it is not one."""
+    array = np.asarray(embeddings)
+    if array.ndim != 2 or array.dtype.kind not in "fiu":
+        raise InputError(
+            f"embeddings: expected numbers with one row a sample, got {array.dtype} of shape "
+            f"{array.shape}."
+        )
+    if array.shape[1] < 2:
+        raise InputError(f"embeddings: {array.shape[1]} columns. Each row must be one embedding.")
+    limits.DIMENSIONS.enforce(array.shape[1], "embeddings")
+    if dimensions not in (None, array.shape[1]):
+        raise InputError(
+            f"embeddings: {array.shape[1]} dimensions, but the transform was fitted on "
+            f"{dimensions}. Fit one for this matcher."
+        )
+    return array
+
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    step = max(1, _BLOCK_ELEMENTS // max(width, 1))
+    return (slice(start, start + step) for start in range(0, max(rows, 1), step))
+
+
+def unit(rows: np.ndarray) -> np.ndarray:
+    """Rows of length 1, in float64. A row with no direction (zero, or not finite) becomes NaN."""
+    rows = np.asarray(rows, np.float64)
+    length = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return rows / np.where((length > 0) & (length < np.inf), length, np.nan)[:, None]
+
+
+def paired(left: np.ndarray, right: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """left[i] @ right[j] for each column (i, j) of `pairs`."""
+    some = (pairs[:, block] for block in blocks(pairs.shape[1], left.shape[1]))
+    return np.concatenate(
+        [np.einsum("ij,ij->i", left.take(i, axis=0), right.take(j, axis=0)) for i, j in some]
+    )
+
+
+def principal(symmetric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues, largest first, and their eigenvectors as rows."""
+    values, vectors = np.linalg.eigh(symmetric)
+    return values[::-1], np.ascontiguousarray(vectors.T[::-1])
+
+
+def row_hashes(embeddings: np.ndarray) -> np.ndarray:
+    """A hash of each row's direction, so that a rescaled copy is found too. 0 if it has none."""
+    hashes = []
+    for block in blocks(*embeddings.shape):
+        units = unit(embeddings[block])
+        coarse = np.rint(np.nan_to_num(units) * (2**15 - 1)).astype("<i2")
+        hashes.append(short_hashes(coarse.view(np.uint8)) * ~np.isnan(units).any(axis=1))
+    return np.concatenate(hashes)
+
+
+def short_hashes(items: Iterable, salt: bytes = b"") -> np.ndarray:
+    digests = b"".join(blake2b(item, digest_size=8, salt=salt).digest() for item in items)
+    return np.frombuffer(digests, "<u8")
