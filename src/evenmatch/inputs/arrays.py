@@ -64,7 +64,7 @@ def _open_file(path: str | Path) -> Grid:
 
     import zarr
 
-    store = zarr.open(name, mode="r")
+    store = zarr.open(Path(path), mode="r")
     arrays = {"": store} if isinstance(store, zarr.Array) else dict(store.arrays())
     grid = arrays[_only_grid(name, arrays)]
     # A chunk that is lost reads as the fill value, which can pass for data.
@@ -77,7 +77,7 @@ def _open_file(path: str | Path) -> Grid:
     if has_dims and grid is not store:
         import xarray as xr
 
-        return open_grid(xr.open_zarr(name, consolidated=False, chunks=None), name)
+        return open_grid(xr.open_zarr(Path(path), consolidated=False, chunks=None), name)
     return _with_ids(name, arrays)
 
 

@@ -95,16 +95,18 @@ class _TextFile:
 def text_table(path: str | Path, expected: Collection[str], encoding: str | None) -> ScoreTable:
     """Open a table under a header, or one of bob's files of four or five columns."""
     block = _first_block(path, encoding)
+    words = text.head_rows(block, text.SPACES)
+    is_scored = [_is_score(cells[-1]) for _, cells in words]
+    bob = BOB_COLUMNS.get(len(words[0][1])) if words and is_scored[0] else None
     delimiter = text.find_delimiter(block, expected, (*text.DELIMITERS, text.SPACES))
     rows = text.head_rows(block, delimiter)
-    if text.names_found(rows, expected):
+    # One of bob's subjects may well be called p1, which is also a column's name.
+    if text.names_found(rows, expected) and not (bob and all(is_scored)):
         at = text.find_header(rows, expected)
         names = header_of(rows[at], path)
         return _TextFile(str(path), encoding, delimiter, names, rows[at][0], rows[at + 1 :]).table()
-    rows = text.head_rows(block, text.SPACES)
-    if rows and len(rows[0][1]) in BOB_COLUMNS and _is_score(rows[0][1][-1]):
-        names = BOB_COLUMNS[len(rows[0][1])]
-        return _TextFile(str(path), encoding, text.SPACES, names, 0, rows).table()
+    if bob:
+        return _TextFile(str(path), encoding, text.SPACES, bob, 0, words).table()
     raise InputError(
         f"{path}: found no header such as 'probe,reference,score', nor bob's 4 or 5 columns. "
         "For bare lists of scores, give two files: mated, then non-mated."

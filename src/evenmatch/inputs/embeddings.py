@@ -16,7 +16,14 @@ from evenmatch.inputs import text
 from evenmatch.inputs.arrays import ID_NAMES, Grid, is_array_file, open_grid
 from evenmatch.inputs.cohorts import source_of
 from evenmatch.inputs.numbers import MISSING, is_number, parse_numbers
-from evenmatch.inputs.samples import REPEATED, id_key, is_numbered, sample_rows, why_unknown
+from evenmatch.inputs.samples import (
+    REPEATED,
+    column_text,
+    id_key,
+    is_numbered,
+    sample_rows,
+    why_unknown,
+)
 from evenmatch.inputs.tables import PARQUET, as_text, header_of, read_rows, suffix_of
 from evenmatch.jit import kernel
 
@@ -30,7 +37,7 @@ def read_embeddings(source: Any, labels: pd.DataFrame) -> np.ndarray:
     Rows are joined by sample id if the source carries ids, and else by position. A sample with no
     row gets NaN. float32 and float16 come back as float32, everything else as float64.
     """
-    grid = _open(source, {*map(text.column_name, labels.columns), "subject"})
+    grid = _open(source, labels)
     rows, dimensions = grid.values.shape
     limits.SAMPLES.enforce(rows, grid.source)
     limits.DIMENSIONS.enforce(dimensions, grid.source)
@@ -40,8 +47,9 @@ def read_embeddings(source: Any, labels: pd.DataFrame) -> np.ndarray:
             "Give one row for each sample, in the same order, or add sample ids."
         )
     is_single = grid.values.dtype.kind == "f" and grid.values.dtype.itemsize <= 4
+    copy = isinstance(grid.values, np.memmap) or None  # the file may change while we work
     with text.reading(grid.source, "an array of numbers"):
-        values = np.ascontiguousarray(grid.values, np.float32 if is_single else np.float64)
+        values = np.asarray(grid.values, np.float32 if is_single else np.float64, "C", copy=copy)
     if grid.row_ids is None:
         return values
     place = _places(grid.source, grid.row_ids, labels)
@@ -98,26 +106,37 @@ def _places(source: str, ids: list[str], labels: pd.DataFrame) -> np.ndarray:
     return place
 
 
-def _open(source: Any, label_names: Collection[str]) -> Grid:
+def _open(source: Any, labels: pd.DataFrame) -> Grid:
     if isinstance(source, pd.DataFrame | pd.Series):
-        return _from_frame("embeddings", pd.DataFrame(source), label_names)
+        return _from_frame("embeddings", pd.DataFrame(source), labels)
     if not isinstance(source, str | Path) or is_array_file(source):
         return open_grid(source, "embeddings")
     if suffix_of(source) in _PICKLES:
         raise InputError(f"{source}: pickles can run code, so none is read. Use numpy.save.")
     if suffix_of(source) in PARQUET:
         with text.reading(source, "Parquet"):
-            return _from_frame(str(source), pd.read_parquet(source), label_names)
-    return _from_frame(str(source), _read_text(source, label_names), label_names)
+            return _from_frame(str(source), pd.read_parquet(Path(source)), labels)
+    return _from_frame(str(source), _read_text(source, _label_names(labels)), labels)
 
 
-def _from_frame(source: str, frame: pd.DataFrame, label_names: Collection[str]) -> Grid:
+def _label_names(labels: pd.DataFrame) -> set[str]:
+    return {*map(text.column_name, labels.columns), "subject"}
+
+
+def _from_frame(source: str, frame: pd.DataFrame, labels: pd.DataFrame) -> Grid:
     frame = frame.set_axis(header_of((1, frame.columns), source), axis=1)
     ids = next((as_text(frame[name]) for name in ID_NAMES if name in frame), None)
     is_index_named = text.column_name(frame.index.name) in ID_NAMES
     if ids is None and (is_index_named or pd.api.types.is_string_dtype(frame.index)):
         ids = as_text(frame.index)
-    frame = frame.drop(columns=[*ID_NAMES, *label_names, "", "unnamed: 0"], errors="ignore")
+    if ids is None and column_text(frame, "subject") not in (None, column_text(labels, "subject")):
+        raise InputError(
+            f"{source}: its subjects are not those of {source_of(labels)}, row for row. "
+            "Add a `sample` column to both."
+        )
+    frame = frame.drop(
+        columns=[*ID_NAMES, *_label_names(labels), "", "unnamed: 0"], errors="ignore"
+    )
     for name in frame.select_dtypes(exclude="number"):
         first = next(iter(frame[name].dropna()), None)
         if isinstance(first, np.ndarray | list):
@@ -151,8 +170,10 @@ def _read_text(path: str | Path, label_names: Collection[str]) -> pd.DataFrame:
     limits.DIMENSIONS.enforce(len(names) - len(expected), str(path))
     if not {*ID_NAMES} & {*names} and names[0] not in label_names and _leads_with_ids(head):
         is_counting = [cells[0] for _, cells in head] == as_text(range(len(head)))
-        names[0] = "" if is_counting else "sample"  # 0, 1, 2... is pandas' own index
-    id_at = next((names.index(name) for name in ID_NAMES if name in names), None)
+        names[0] = (
+            "" if is_counting and not names[0] else "sample"
+        )  # 0, 1, 2... is pandas' own index
+    kept = {name: names.index(name) for name in (*ID_NAMES, "subject") if name in names}
     place = {name: i for i, name in enumerate(names) if name and name not in expected}
     used = [place[name] for name in _dimensions(list(place))]
 
@@ -162,13 +183,13 @@ def _read_text(path: str | Path, label_names: Collection[str]) -> pd.DataFrame:
             if any(cells[len(names) :]):
                 raise InputError(f"{path}, row {number}: has more cells than the first row.")
             cells += [""] * (len(names) - len(cells))
-        ids += [cells[id_at or 0] for _, cells in part]
+        ids += [[cells[i] for i in kept.values()] for _, cells in part]
         numbers = parse_numbers(
             pd.Series([cells[i] for _, cells in part for i in used], dtype="str"),
             lambda at: f"{path}, row {part[at // len(used)][0]}, column {used[at % len(used)] + 1}",
         )
         parts.append(numbers.reshape(len(part), len(used)))
-    return pd.DataFrame(np.concatenate(parts), None if id_at is None else pd.Index(ids, name="id"))
+    return pd.DataFrame(np.concatenate(parts), copy=False).join(pd.DataFrame(ids, columns=[*kept]))
 
 
 def _dimensions(names: list[str]) -> list[str]:
@@ -192,7 +213,7 @@ def _is_header(cells: list[str]) -> bool:
 def _leads_with_ids(rows: list[text.Row]) -> bool:
     """Whether an unnamed first column is text, or whole numbers before fractions."""
     first = [cells[0] for _, cells in rows if cells[0] not in MISSING]
-    if not any(map(is_number, first)):
-        return bool(first)
+    if sum(not is_number(cell) for cell in first) > len(first) // 10:
+        return True
     has_fractions = any(not c.lstrip("-").isdigit() for _, cells in rows for c in cells[1:] if c)
     return has_fractions and all(map(str.isdigit, first)) and len({*first}) == len(first)

@@ -1,7 +1,6 @@
-"""Score matrices, read a tile at a time."""
+"""Score matrices, read a band of rows at a time."""
 
 from collections.abc import Callable, Iterator
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from evenmatch import limits
 from evenmatch.errors import InputError
 from evenmatch.inputs.arrays import Grid, open_grid
 from evenmatch.inputs.cohorts import source_of
-from evenmatch.inputs.comparisons import Comparisons, spool
+from evenmatch.inputs.comparisons import CHUNK_ROWS, Comparisons, spool
 from evenmatch.inputs.manifests import read_roles
 from evenmatch.inputs.samples import (
     column_text,
@@ -24,7 +23,7 @@ from evenmatch.inputs.samples import (
 from evenmatch.inputs.tables import as_text
 from evenmatch.inputs.text import column_name, reading
 
-_TILE = 1024
+_BAND_CELLS = 2**25  # tall enough that a store's chunks are not decoded many times over
 
 
 def read_matrix(
@@ -53,31 +52,33 @@ def read_matrix(
             f"{roles!r} of 'probe' and 'reference' says which samples are which."
         )
 
-    def read(top: int, left: int) -> np.ndarray:
-        # A file is mapped anew for each tile, so that resident memory does not grow with it.
+    def read(part: Any) -> np.ndarray:
+        # A file is mapped anew for each band, so that resident memory does not grow with it.
         values = open_grid(source, "").values if isinstance(grid.values, np.memmap) else grid.values
         with reading(grid.source, "an array of numbers"):
-            return np.array(values[top : top + _TILE, left : left + _TILE], np.float64)
+            return np.asarray(values[part])
 
-    return spool(
-        _tiles(read, rows.astype(np.int32), columns.astype(np.int32)), labels, source=grid.source
-    )
+    batches = _batches(read, rows.astype(np.int32), columns.astype(np.int32))
+    return spool(batches, labels, source=grid.source)
 
 
-def _tiles(
-    read: Callable[[int, int], np.ndarray], rows: np.ndarray, columns: np.ndarray
+def _batches(
+    read: Callable[[Any], np.ndarray], rows: np.ndarray, columns: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    unused = _unused_triangle(read(0, 0)) if np.array_equal(rows, columns) else None
-    for top, left in product(range(0, len(rows), _TILE), range(0, len(columns), _TILE)):
-        scores = read(top, left)
-        height, width = scores.shape
-        probe = np.repeat(rows[top : top + height], width)
-        batch = probe, np.tile(columns[left : left + width], height), scores.ravel()
-        if unused is not None:
-            is_unused = unused.outer(np.arange(top, top + height), np.arange(left, left + width))
-            is_read = ~(is_unused & _is_empty(scores)).ravel()
-            batch = batch[0][is_read], batch[1][is_read], batch[2][is_read]
-        yield batch
+    unused = _unused_triangle(read(np.s_[:1024, :1024])) if np.array_equal(rows, columns) else None
+    height, step = (max(1, cells // len(columns)) for cells in (_BAND_CELLS, CHUNK_ROWS))
+    for top in range(0, len(rows), height):
+        band = read(np.s_[top : top + height])
+        for start in range(0, len(band), step):
+            scores = band[start : start + step]
+            places = top + start + np.arange(len(scores))
+            batch = rows[places].repeat(len(columns)), np.tile(columns, len(places)), scores.ravel()
+            if unused is not None:
+                is_read = ~(
+                    unused.outer(places, np.arange(len(columns))) & _is_empty(scores)
+                ).ravel()
+                batch = batch[0][is_read], batch[1][is_read], batch[2][is_read]
+            yield batch
 
 
 def _unused_triangle(corner: np.ndarray) -> np.ufunc | None:

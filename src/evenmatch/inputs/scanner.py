@@ -71,6 +71,9 @@ def _scan(
 ) -> int:
     """Fill `score`, `codes` and `entries` (key, start, size), and return how many entries."""
     slots = np.full(1 << bits, -1, np.int32)
+    # A short cell is often the one above it again: (mask, its bytes and their stop, size).
+    above = np.zeros((len(roles), 3), np.uint64)
+    above[:, 1] = 1  # which no masked word equals
     at = found = 0
     for row in range(len(score)):
         line = at
@@ -80,6 +83,11 @@ def _scan(
                     at += 1
                 elif delimiter == _SPACE and at > line + 1:
                     return _UNTIDY  # with no delimiter to mark it, any field may be the lost one
+            role, begin = roles[column], at
+            if words[u64(at)] & above[column, 0] == above[column, 1]:
+                codes[u64(role), row] = codes[u64(role), row - 1]
+                at += int(np.int64(above[column, 2]))
+                continue
             while data[u64(at)] == _SPACE:
                 at += 1
             is_quoted = data[u64(at)] == _QUOTE
@@ -95,7 +103,7 @@ def _scan(
                 key = (key ^ word) * _MIX
                 key ^= key >> u64(32)
                 at += 8
-            rest = u64(trailing_zeros(hits)) >> u64(3)
+            rest = u64(trailing_zeros(hits)) >> u64(3)  # type: ignore[call-arg]
             key ^= word & _MASKS[rest] | rest << u64(56)
             at += np.int64(rest)
             size = at - start
@@ -106,7 +114,10 @@ def _scan(
                 if data[u64(at)] != delimiter and data[u64(at)] != _NEWLINE:
                     return _UNTIDY
 
-            role = roles[column]
+            if role >= 0:
+                mask = _MASKS[at - begin + 1 if at - begin < 8 else 0]
+                above[column, 0], above[column, 2] = mask, at - begin
+                above[column, 1] = words[u64(begin)] & mask if mask else u64(1)
             if role == SCORE:
                 score[row] = _number(data, start, start + size, decimal)
                 role = len(codes) - 1 if np.isnan(score[row]) else SKIP
@@ -146,7 +157,7 @@ def _number(data: np.ndarray, at: int, end: int, decimal: int) -> float:
     while at < end:
         digit = u64(data[u64(at)]) - u64(_ZERO)
         if digit < u64(10):
-            is_exact &= digits < u64(10**18)
+            is_exact &= bool(digits < u64(10**18))
             digits = digits * u64(10) + digit
         elif data[u64(at)] == decimal and point < 0:
             point = at
@@ -157,7 +168,7 @@ def _number(data: np.ndarray, at: int, end: int, decimal: int) -> float:
     places = at - point - 1 if point >= 0 else 0
     if data[u64(at)] | 32 == _E and at + 4 <= end:
         sign, tens, units = data[at + 1], np.int64(data[at + 2]), np.int64(data[at + 3])
-        if (sign == _MINUS or sign == _PLUS) and 0 <= tens - _ZERO < 10 and 0 <= units - _ZERO < 10:
+        if sign in (_MINUS, _PLUS) and 0 <= tens - _ZERO < 10 and 0 <= units - _ZERO < 10:
             places += (10 * tens + units - 11 * _ZERO) * (1 if sign == _MINUS else -1)
             at += 4
     if at + (data[u64(at)] == _RETURN) != end or not is_exact or not 0 <= places <= 22:

@@ -168,7 +168,7 @@ def _read_sheet(path: str | Path, expected: Collection[str]) -> list[text.Row]:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     def rows_of(name: str) -> list[text.Row]:
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=suffix_of(path) != ".ods")
         cells = sheet.to_python(skip_empty_area=False)
         for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
             for row in cells[top + 1 : bottom + 1]:  # a cell merged downwards speaks for each row

@@ -15,14 +15,13 @@ from evenmatch.errors import InputError
 
 Row = tuple[int, list[str]]  # its number as the user sees it, and its cells
 
-BLOCK_BYTES = 2**22
+BLOCK_BYTES = 2**23
 HEAD_ROWS = 200
 DELIMITERS = (",", ";", "\t", "|")
 SPACES = " "
 
-# One Latin code page only: given a second, chardet takes short Western names for Eastern ones.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_ENCODINGS += ["cp1252", "cp1251", "cp1253", "cp932", "cp949", "gb18030"]
+# One code page only: given any second one, chardet misreads some short Western European names.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _INVISIBLE = "\0 \t\r\n\v\f\xa0\u2007\u2009\u200b\u200e\u200f\u202f\u2060\u3000\ufeff\x1a"
 _KEPT_AS_TEXT = re.compile(r"""="(.*)"|'([-+=@].*)""")
 
@@ -56,7 +55,7 @@ def blocks(path: str | Path, encoding: str | None) -> Iterator[bytes]:
                     if encoding is None:
                         raise InputError(f"{path}: is not a text file.")
                     decoder = decoder or codecs.getincrementaldecoder(encoding)()
-                    block = decoder.decode(block).encode()
+                    block = decoder.decode(block).removeprefix("\ufeff").encode()
                 end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
                 if end:
                     yield b"".join([rest, memoryview(block)[:end]])
@@ -152,10 +151,16 @@ def find_header(rows: Sequence[Row], expected: Collection[str]) -> int:
 
     Without any such name it is the first row that is as full as most rows are.
     """
-    found = [names_found([row], expected) for row in rows]
+    places = [
+        [i for i, cell in enumerate(cells) if column_name(cell) in expected] for _, cells in rows
+    ]
     filled = [sum(map(bool, cells)) for _, cells in rows]
-    if any(found):
-        return max(range(len(rows)), key=lambda i: (found[i], filled[i]))
-    usual = Counter(filled).most_common(1)[0][0]
     # pandas leaves the name of its index blank.
-    return next(i for i, n in enumerate(filled) if n + (not rows[i][1][0] and n > 1) >= usual)
+    width = [n + (n > 1 and not cells[0]) for n, (_, cells) in zip(filled, rows, strict=True)]
+    if not any(places):
+        usual = Counter(filled).most_common(1)[0][0]
+        return next(i for i, n in enumerate(width) if n >= usual)
+    best = max(range(len(rows)), key=lambda i: (names_found([rows[i]], expected), width[i]))
+    # A title such as "Subject, gender and age" can tie with the header, but is wordier.
+    tied = [i for i in range(len(rows)) if (places[i], width[i]) == (places[best], width[best])]
+    return min(tied, key=lambda i: len("".join(rows[i][1])))
