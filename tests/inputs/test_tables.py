@@ -154,14 +154,17 @@ def test_tables_past_a_limit_are_refused(tmp_path, monkeypatch):
         (["0,5", "1,234", "", "n/a"], [0.5, 1.234, np.nan, np.nan]),
         (["1,234.5", "1,234,567", "1.234"], [1234.5, 1234567, 1.234]),
         (["1.234,5", "1\xa0234", "\u22122,5E-1", "\uff11\uff12"], [1234.5, 1234, -0.25, 12]),
-        (["+1", ".5", "5.", "-inf"], [1, 0.5, 5, -np.inf]),
+        (["+1", ".5", "5.", "-inf", "1e999"], [1, 0.5, 5, -np.inf, np.inf]),
+        (["\uff11", "2"], [1, 2]),
     ],
 )
 def test_numbers_as_people_type_them(cells, numbers):
     np.testing.assert_array_equal(to_numbers(pd.DataFrame({"x": cells}), "x"), numbers)
 
 
-@pytest.mark.parametrize("cells", [["987", "1,234"], ["0,5", "1.234"], ["1", "about 2"]])
+@pytest.mark.parametrize(
+    "cells", [["987", "1,234"], ["0,5", "1.234"], ["1", "about 2"], ["1", "\u0662"]]
+)
 def test_unclear_numbers_are_refused_by_row(cells):
     with pytest.raises(InputError, match=f"row 9, column x: .*{cells[1]}"):
         to_numbers(pd.DataFrame({"x": cells}, index=[8, 9]), "x")

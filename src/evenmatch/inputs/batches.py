@@ -27,8 +27,8 @@ class Coded(NamedTuple):
     codes: np.ndarray
     values: pa.Array
 
-    def at(self, rows: np.ndarray) -> list[Any]:
-        return self.values.take(self.codes[rows]).to_pylist()
+    def at(self, rows: np.ndarray) -> pa.Array:
+        return self.values.take(self.codes[rows])
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ def without_blank_rows(batch: Batch, cells: Sequence[Coded]) -> Batch:
     blank = np.flatnonzero(np.isnan(batch.score))
     for codes, values in cells:
         used = np.unique(codes[blank])
-        empty = used[np.array(as_text(values.take(used).to_pylist()), object) == ""]
+        empty = used[np.array(as_text(values.take(used)), object) == ""]
         blank = blank[np.isin(codes[blank], empty)]
     if not len(blank):
         return batch

@@ -75,7 +75,7 @@ class _TextFile:
             return None
         if len(odd := np.flatnonzero(np.isnan(scanned.score))):
             # The last cell stands for the rest of the column, which decides what 1.234 means.
-            cells = [*Coded(scanned.codes[-1], scanned.values).at(odd), f"0{decimal}5"]
+            cells = [*Coded(scanned.codes[-1], scanned.values).at(odd).tolist(), f"0{decimal}5"]
             try:
                 scanned.score[odd] = parse_numbers(pd.Series(cells), str)[:-1]
             except InputError:

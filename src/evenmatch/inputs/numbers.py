@@ -10,8 +10,8 @@ from evenmatch.errors import InputError
 
 MISSING = ("", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "-")
 
-_PLAIN = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity|nan)"
-_GROUPED = r"[-+]?[1-9]\d{0,2}"
+_PLAIN = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity|nan)"
+_GROUPED = r"[-+]?[1-9][0-9]{0,2}"
 
 
 def is_number(cell: str) -> bool:
@@ -19,7 +19,7 @@ def is_number(cell: str) -> bool:
 
 
 def shows_decimal_comma(cell: str) -> bool:
-    return "," in cell and is_number(cell) and not re.fullmatch(_GROUPED + r",\d{3}", cell)
+    return "," in cell and is_number(cell) and not re.fullmatch(_GROUPED + r",[0-9]{3}", cell)
 
 
 def parse_numbers(cells: pd.Series, where: Callable[[int], str]) -> np.ndarray:
@@ -46,18 +46,18 @@ def parse_numbers(cells: pd.Series, where: Callable[[int], str]) -> np.ndarray:
 def _without_grouping(text: pd.Series) -> pd.Series:
     """Drop the thousands separators that can be nothing else."""
     for mark, ending in (
-        (",", r"(?:\.\d*|,\d{3})"),
-        (r"\.", r"(?:,\d*|\.\d{3})"),
-        ("[ '\u2019]", r"(?:[.,]\d*)?"),
+        (",", r"(?:\.[0-9]*|,[0-9]{3})"),
+        (r"\.", r"(?:,[0-9]*|\.[0-9]{3})"),
+        ("[ '\u2019]", r"(?:[.,][0-9]*)?"),
     ):
-        is_grouped = text.str.fullmatch(rf"{_GROUPED}(?:{mark}\d{{3}})+{ending}")
+        is_grouped = text.str.fullmatch(rf"{_GROUPED}(?:{mark}[0-9]{{3}})+{ending}")
         text = text.mask(is_grouped, text.str.replace(mark, "", regex=True))
     return text
 
 
 def _is_unclear(text: pd.Series) -> pd.Series:
     """Flag 1,234 unless other cells show decimal commas, and 1.234 if they do."""
-    could_group = text.str.fullmatch(_GROUPED + r",\d{3}")
+    could_group = text.str.fullmatch(_GROUPED + r",[0-9]{3}")
     if (text.str.contains(",") & ~could_group).any():
-        return text.str.fullmatch(_GROUPED + r"\.\d{3}")
+        return text.str.fullmatch(_GROUPED + r"\.[0-9]{3}")
     return could_group

@@ -1,10 +1,12 @@
 """Who is on each side of a score table's rows: samples of a manifest, or the table's own."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from evenmatch import limits
 from evenmatch.errors import InputError
@@ -13,11 +15,11 @@ from evenmatch.inputs.cohorts import source_of
 from evenmatch.inputs.layouts import Layout
 from evenmatch.inputs.manifests import Values, translator
 from evenmatch.inputs.samples import column_text, id_key, is_numbered, sample_rows, why_unknown
-from evenmatch.inputs.tables import as_text, cell_text
-from evenmatch.inputs.text import column_name
+from evenmatch.inputs.tables import as_text
+from evenmatch.inputs.text import column_name, reading
 from evenmatch.jit import kernel
 
-Resolve = Callable[[list[str], Batch, int, Sequence[str]], int]
+Resolve = Callable[[Sequence[str], Batch, int, Sequence[str]], int]
 
 
 class Lookup:
@@ -25,29 +27,38 @@ class Lookup:
 
     def __init__(self, resolve: Resolve) -> None:
         self._resolve = resolve
-        self._known: dict[Any, int] = {}
+        self._keys = pa.array([], pa.string())
+        self._numbers = np.empty(0, np.int32)
 
     def __call__(self, batch: Batch, names: Sequence[str]) -> np.ndarray:
         columns = [batch.columns[name] for name in names]
-        group, first = _distinct_rows(columns, len(batch.score))
+        if not columns:
+            return np.full(len(batch.score), self._resolve([], batch, 0, names), np.int32)
+        group, first = _distinct_rows(columns)
         used = np.flatnonzero(first >= 0)
-        keys = list(zip(*(column.at(first[used]) for column in columns), strict=True)) or [()]
-        found = np.array([self._known.get(key, -1) for key in keys], np.int32)
-        unknown = np.flatnonzero(found < 0)
-        for i in unknown[np.argsort(first[used[unknown]])].tolist():
-            cells = [cell_text(cell) for cell in keys[i]]
-            found[i] = self._known[keys[i]] = self._resolve(cells, batch, first[used[i]], names)
+        with reading(batch.source, "a table of scores"):
+            cells = [column.at(first[used]).cast(pa.string()).fill_null("") for column in columns]
+        keys = pc.binary_join_element_wise(*cells, "\x1f")
+        known = pc.index_in(keys, self._keys).fill_null(-1).to_numpy().copy()
+        if len(new := np.flatnonzero(known < 0)):
+            new = new[np.argsort(first[used[new]])]  # so that the first fault is the one named
+            rows = first[used[new]]
+            texts = zip(*(as_text(column.at(rows)) for column in columns), strict=True)
+            found = map(self._resolve, texts, repeat(batch), rows.tolist(), repeat(names))
+            known[new] = len(self._keys) + np.arange(len(new))
+            self._numbers = np.append(self._numbers, np.fromiter(found, np.int32))
+            self._keys = pa.concat_arrays([self._keys, keys.take(new)])
         numbers = np.zeros(len(first), np.int32)
-        numbers[used] = found
+        numbers[used] = self._numbers[known]
         return _take(numbers, group)
 
 
 def manifest_lookup(labels: pd.DataFrame, first: Batch, names: Sequence[str]) -> Lookup:
     """Return a lookup of sample ids in the manifest."""
-    ids = [cell for name in names for cell in as_text(first.columns[name].values.to_pylist())]
+    ids = [cell for name in names for cell in as_text(first.columns[name].values)]
     rows = sample_rows(labels, ids)
 
-    def resolve(cells: list[str], batch: Batch, at: int, columns: Sequence[str]) -> int:
+    def resolve(cells: Sequence[str], batch: Batch, at: int, columns: Sequence[str]) -> int:
         if (row := rows.get(id_key(cells[0]), -1)) < 0:
             why = why_unknown(cells[0], rows, labels)
             raise InputError(f"{batch.where(at)}, column {columns[0]}: {why}")
@@ -69,7 +80,7 @@ class Roster:
         self._subject_numbers: dict[str, int] = {}
         self.subjects: list[int] = []  # a number for each sample's subject
 
-    def resolve(self, cells: list[str], batch: Batch, at: int, columns: Sequence[str]) -> int:
+    def resolve(self, cells: Sequence[str], batch: Batch, at: int, columns: Sequence[str]) -> int:
         entry = dict(zip(self._fields, map(self._meant, self._fields, cells), strict=True))
         for field, column in zip(self._fields, columns, strict=True):
             if field in ("sample", "subject") and not entry[field]:
@@ -145,10 +156,8 @@ class Roster:
         return manifest, np.array(rows, np.int32)
 
 
-def _distinct_rows(columns: Sequence[Coded], rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _distinct_rows(columns: Sequence[Coded]) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct combinations of cells, and give the first row of each (-1 if unused)."""
-    if not columns:
-        return np.zeros(rows, np.int32), np.zeros(1, np.int64)
     group = columns[0].codes
     first = _first_rows(group, len(columns[0].values))
     for codes, values in columns[1:]:

@@ -137,7 +137,7 @@ def _read_described(
         layout = replace(layout, fields={f: s for f, s in layout.fields.items() if f != "sample"})
     roster, meant = Roster(comparisons.source, layout, values), translator(values)
 
-    def read_mated(cells: list[str], batch: Batch, at: int, names: Sequence[str]) -> int:
+    def read_mated(cells: Sequence[str], batch: Batch, at: int, names: Sequence[str]) -> int:
         word = meant(names[0], meant("mated", cells[0])).casefold()
         if word not in _MATED | _NON_MATED:
             raise InputError(

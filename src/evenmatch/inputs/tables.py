@@ -152,7 +152,7 @@ def _read_parquet(path: str | Path) -> pd.DataFrame:
     names = header_of((0, table.column_names), path)
     frame = pd.DataFrame(
         {
-            name: as_text(column.to_pylist())
+            name: as_text(column.combine_chunks())
             for name, column in zip(names, table.columns, strict=True)
             if name and not name.startswith("__index_level_")
         },
