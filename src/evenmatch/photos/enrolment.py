@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -83,8 +83,10 @@ def enrol(
     # In a run of its own, the recogniser keeps its weights in the processor's cache.
     embeddings = network.embed(list(crops.values())) if network else []
     for row, embedding in zip(crops, embeddings, strict=True):
-        outcome: Any = {"template": embedding} if _is_sound(embedding) else {"status": _NO_TEMPLATE}
-        enrolments[row] = replace(enrolments[row], **outcome)
+        if _is_sound(embedding):
+            enrolments[row] = replace(enrolments[row], template=embedding)
+        else:
+            enrolments[row] = replace(enrolments[row], status=_NO_TEMPLATE)
     return enrolments
 
 

@@ -30,7 +30,9 @@ class Assessment:
         yaw = coarse_yaw(face)
         is_fitted = mesh.presence > _SURE and misfit(mesh, face) < _MOST_MISFIT and yaw < _MOST_YAW
         measures |= measure_face(mesh, width, height, is_fitted=is_fitted)
-        if is_fitted:
+        if yaw < _MOST_YAW and self._mesh.is_upside_down(mesh):
+            measures["roll"] = 180
+        elif is_fitted:
             measures |= measure_geometry(mesh, width, height)
         elif yaw > _SURELY_TURNED:
             measures["yaw"] = min(yaw, 90)

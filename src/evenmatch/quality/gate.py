@@ -34,7 +34,8 @@ _CAPTURE = {
     "pose_pitch": Check("pitch", max=20),
     "pose_roll": Check("roll", max=12),
     "eyes_open": Check("eyes_open", min=0.035),
-    "mouth_closed": Check("mouth_open", max=0.1),
+    # The mesh overstates the gap between full, dark lips, so a tighter bound would be unequal.
+    "mouth_closed": Check("mouth_open", max=0.15),
     "resolution": Check("inter_eye_distance", min=35),
     "sharpness": Check("sharpness", min=0.22),
     "compression": Check("blockiness", max=0.65),
@@ -46,6 +47,7 @@ _PASSPORT = {
     "pose_yaw": Check("yaw", max=8),
     "pose_pitch": Check("pitch", max=12),
     "pose_roll": Check("roll", max=8),
+    "mouth_closed": Check("mouth_open", max=0.1),
     "resolution": Check("inter_eye_distance", min=90),
     "expression": Check("smile", max=0.51),
     "head_size": Check("head_size", min=0.3, max=0.5),
@@ -53,7 +55,7 @@ _PASSPORT = {
     "right_margin": Check("right_margin", min=1.7),
     "top_margin": Check("top_margin", min=0.9),
     "bottom_margin": Check("bottom_margin", min=1.1),
-    BACKGROUND: Check("background_gradient", max=30),
+    BACKGROUND: Check("background_gradient", max=60),
 }
 CHECKS: Mapping[str, Mapping[str, Check]] = {"default": _CAPTURE, "icao": _CAPTURE | _PASSPORT}
 

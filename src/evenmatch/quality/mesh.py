@@ -13,6 +13,7 @@ from evenmatch.photos.warping import square_view, warp
 
 _MESH_SIZE, _POINTS = 192, 468
 _ROOM = 1.65  # the crop's side over the mean side of the detector's box
+_BEYOND_DOUBT = 20  # a presence that only upright faces reach
 SEGMENTER_SIZE = 256
 
 
@@ -35,6 +36,14 @@ class MeshNetwork:
         crop = warp(photo, view, _MESH_SIZE, _MESH_SIZE)
         presence, points = self._network(crop)
         return Mesh(view, crop, points.reshape(_POINTS, 3).astype(float), presence.item())
+
+    def is_upside_down(self, mesh: Mesh) -> bool:
+        """The detector finds such a face, but puts upright points on it, and the mesh follows."""
+        if mesh.presence > _BEYOND_DOUBT:
+            return False
+        return self._network(mesh.crop[::-1, ::-1])[0].item() > max(
+            mesh.presence, _BEYOND_DOUBT / 2
+        )
 
 
 class Segmenter:
