@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -39,7 +39,7 @@ class Enrolment:
 
 
 def enrol(
-    photos: Sequence[bytes],
+    photos: Iterable[bytes],
     *,
     matcher: Matcher,
     assessor: Assessor | None,
