@@ -41,7 +41,7 @@ def opened(path: Path) -> Iterator[tuple[dict, dict]]:
     """Yield the facts and the nested arrays. A fault in making sense of them is an InputError."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as content:
-            size = sum(member.file_size for member in content.zip.infolist())
+            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             limits.TRANSFORM_BYTES.enforce(size, str(path))
             facts = json.loads(content["facts"].tobytes())
             if (version := facts.pop("format_version")) > FORMAT_VERSION:

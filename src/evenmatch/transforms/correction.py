@@ -39,7 +39,7 @@ class Offset:
     classifier: Classifier
     temperature: np.ndarray  # ()
     table: np.ndarray  # B: (g, g), symmetric
-    rotation: np.ndarray  # (k, d + g), orthonormal: mirrors that stir p into every coordinate
+    mirrors: np.ndarray  # (g, d + g), orthonormal: reflections that stir p into every coordinate
 
     def factors(self, side: str) -> np.ndarray:
         """(g, g): memberships times the probe's, and times the reference's, multiply to p B p."""
@@ -73,7 +73,7 @@ class Correction:
         if self.offset is None:
             return kept
         longer = np.hstack([kept, self.offset.memberships(units) @ self.offset.factors(side)])
-        return longer - 2 * (longer @ self.offset.rotation.T) @ self.offset.rotation
+        return longer - 2 * (longer @ self.offset.mirrors.T) @ self.offset.mirrors
 
     def rescoring(self, units: np.ndarray) -> Rescoring:
         left = units @ self.directions.T

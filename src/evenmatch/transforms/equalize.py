@@ -12,14 +12,14 @@ from evenmatch.transforms.folds import Folds, both_ways, threshold_for
 from evenmatch.transforms.people import People, place_in_run
 from evenmatch.transforms.vectors import paired, principal
 
-# These were chosen by cross-validation on fitting subjects. None is critical.
-_SHRINKAGE = 0.2  # of the pooled covariance, toward a sphere
+# These were chosen by cross-validation on fitting subjects.
+_SHRINKAGE = 0.1  # of the pooled covariance, toward a sphere
 _SPREAD_AXES = 48  # along which each cohort has a covariance of its own
-_HALF_TRUST = 300  # subjects at which a cohort's own covariance weighs as much as the pooled one
-_SOFTENING = 1.5  # soft memberships differ less between a person's photos, which spares FNMR
+_HALF_TRUST = 200  # subjects at which a cohort's own covariance weighs as much as the pooled one
+_SOFTENING = 2.5  # soft memberships differ less between a person's photos, which spares FNMR
 _BLUR = 0.15  # of the threshold, in standard deviations of the scores
-_RIDGE = 1e-3
-_TAIL = 30  # pairs followed for each false match; the rest lie too far below the threshold
+_RIDGE = 0.02  # uncertain memberships would need large offsets, and those cost FNMR
+_TAIL = 15  # pairs followed for each false match; the rest lie too far below the threshold
 
 
 def classify(people: People) -> Classifier:
@@ -59,7 +59,7 @@ def equalize(
     """Add an offset to each fold's linear correction, and to the last, which is everyone's.
 
     The table is solved on held-out scores and memberships, since those of the people that a fit
-    has seen are too well behaved. Each fold's table leaves that fold's people out in turn.
+    has seen are too well behaved.
     """
     people = folds.people
     cohort = people.subject_cohort[folds.subject]
@@ -75,26 +75,19 @@ def equalize(
         (scores - threshold) / deviation, folds.pairs, softmax(densities / temperature, 1), cohort
     )
     cohorts = len(people.cohort_sizes)
-    everyone = np.ones(len(people.subject_cohort))
-    expected = folds.trials(people.subject_cohort, everyone) * fmr
+    expected = folds.cell_pairs * fmr
     table = np.zeros((cohorts, cohorts))
     for _ in range(2):  # the first table changes which pairs are near the threshold
         tail = everything.highest(table, np.ceil(expected * _TAIL) + _TAIL)
         table = tail.solve(table, expected)
 
-    tables = []
-    for samples in folds.held_out:
-        is_training = ~np.isin(np.arange(len(everyone)), people.subject[samples])
-        training = tail.only(is_training[folds.subject][tail.pairs].all(axis=0))
-        expected = folds.trials(people.subject_cohort, everyone * is_training) * fmr
-        tables.append(training.solve(np.zeros_like(table), expected))
-
     # Cohorts differ in the spread of their scores, so their gaps grow with the threshold.
     stretch = np.clip((strict - centre) / max(threshold - centre, 1e-6), 1, 2)
-    rotation = _mirrors(people.dimensions, cohorts, rng)
+    table = table * deviation * stretch
+    mirrors = _mirrors(people.dimensions, cohorts, rng)
     return [
-        replace(base, offset=Offset(classifier, temperature, one * deviation * stretch, rotation))
-        for base, classifier, one in zip(bases, classifiers, [*tables, table], strict=True)
+        replace(base, offset=Offset(classifier, temperature, table, mirrors))
+        for base, classifier in zip(bases, classifiers, strict=True)
     ]
 
 
@@ -107,20 +100,18 @@ class _Tail:
     memberships: np.ndarray  # for each seat
     cohort: np.ndarray  # for each seat
 
-    def only(self, kept: np.ndarray) -> "_Tail":
-        return replace(self, margin=self.margin[kept], pairs=self.pairs[:, kept])
-
     def shifted(self, table: np.ndarray) -> np.ndarray:
         return self.margin + paired(self.memberships @ table, self.memberships, self.pairs)
 
     def highest(self, table: np.ndarray, most: np.ndarray) -> "_Tail":
-        """The `most[a, b]` highest pairs of cohorts a and b."""
+        """The `most[a, b]` highest pairs whose first seat is of cohort a, and second of b."""
         first, second = self.cohort[self.pairs]
         order = np.argsort(-self.shifted(table))
         cell = (first * len(table) + second).astype(np.uint16)
         order = order[np.argsort(cell[order], kind="stable")]
-        is_high = place_in_run(cell[order]) < most.ravel()[cell[order]] / 2
-        return self.only(np.sort(order[is_high]))
+        is_high = place_in_run(cell[order]) < most.ravel()[cell[order]]
+        kept = np.sort(order[is_high])
+        return replace(self, margin=self.margin[kept], pairs=self.pairs[:, kept])
 
     def solve(self, start: np.ndarray, expected: np.ndarray) -> np.ndarray:
         """The table that brings each cell's false matches nearest to those `expected`."""

@@ -47,12 +47,10 @@ def network(correction: Correction, facts: dict[str, str]) -> onnx.ModelProto:
     outputs = {"vectors": kept}
     if offset is not None:
         memberships = _memberships(node, units, offset)
-        outputs, width = {}, offset.rotation.shape[1]
+        outputs, width = {}, offset.mirrors.shape[1]
         for side in SIDES:
             longer = node("Concat", kept, node("MatMul", memberships, offset.factors(side)), axis=1)
-            mirrored = node(
-                "MatMul", node("MatMul", longer, offset.rotation.T), 2 * offset.rotation
-            )
+            mirrored = node("MatMul", node("MatMul", longer, offset.mirrors.T), 2 * offset.mirrors)
             outputs[side] = node("Sub", longer, mirrored)
 
     def rows(name: str, columns: int) -> onnx.ValueInfoProto:

@@ -1,28 +1,21 @@
 """From labelled embeddings to a transform: list the candidates, try them, choose one."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
 from numbers import Integral, Real
 
 import numpy as np
-import pandas as pd
 
 from evenmatch import limits
 from evenmatch.errors import InputError, suggest
 from evenmatch.population import LEAST_SUBJECTS, Population
 from evenmatch.transforms import linear
-from evenmatch.transforms.correction import Correction
-from evenmatch.transforms.equalize import classify, equalize
+from evenmatch.transforms.candidates import candidates_for
 from evenmatch.transforms.folds import Folds
-from evenmatch.transforms.judging import Candidate, Comparison, Judge, Trial
+from evenmatch.transforms.judging import Comparison, Judge, Trial
 from evenmatch.transforms.people import People, Samples
 from evenmatch.transforms.transform import NO_THRESHOLD, UNMEASURED, Footprint, Transform
 
 METHODS = ("auto", "svd", "erase", "equalize")
-
-_GENTLE_DAMPING = 0.4
-_DAMPINGS = (0.0, 0.2, _GENTLE_DAMPING, 0.6)
 
 
 def fit_transform(
@@ -61,15 +54,12 @@ def fit_transform(
     # `svd` has nothing to choose, and needs only enough false matches to place a threshold.
     folds = Folds.draw(people, (40 if method == "svd" else 4000) / target_fmr, rng)
     judge = Judge(folds, others, float(target_fmr), seed)
-    candidates = _candidates(method, folds, clustering, target_fmr, rng)
+    candidates = candidates_for(method, folds, clustering, target_fmr, rng)
     original, *trials = map(judge.trial, candidates)
-    comparison = Comparison(original, trials, judge.mated_pairs, fnmr_budget)
-
     is_unfair = judge.is_unfair(original)
-    safe = [trial for trial in trials if comparison.is_safe(trial)]
-    good = [trial for trial in safe if is_unfair and comparison.helps(trial)]
-    fallback = [original] if method == "auto" else safe or trials
-    chosen = min(good or fallback, key=comparison.price)
+    comparison = Comparison(original, trials, judge.mated_pairs, fnmr_budget, is_unfair)
+    chosen = comparison.choose(may_decline=method == "auto")
+
     correction = chosen.candidate.correction
     removed = correction.directions[correction.gains == 0]
     return Transform(
@@ -82,96 +72,13 @@ def fit_transform(
         threshold=chosen.threshold if judge.supports_target else np.nan,
         fnmr_budget=float(fnmr_budget),
         fnmr_ratio=comparison.cost(chosen),
-        is_helpful=bool(good),
-        fitting_notes=tuple(_notes(judge, comparison, chosen, is_unfair)),
+        is_helpful=comparison.helps(chosen),
+        is_risky=comparison.is_risky(chosen),
+        fitting_notes=tuple(_notes(judge, comparison, chosen)),
         candidates=comparison.table(chosen),
         clustering=clustering.assign(is_removed=((people.axes @ removed.T) ** 2).sum(axis=1) > 0.5),
         footprint=Footprint.of(samples),
     )
-
-
-@dataclass(frozen=True)
-class _Recipe:
-    name: str
-    is_gentle: bool
-    fit: Callable[[People], Correction]
-    final_fit: Callable[[People], Correction] | None = None  # if not the same as in the folds
-
-
-def _candidates(
-    method: str,
-    folds: Folds,
-    clustering: pd.DataFrame,
-    target_fmr: float,
-    rng: np.random.Generator,
-) -> list[Candidate]:
-    """No correction, then those that the method may choose from."""
-    people = folds.people
-    gentle_rank = min(2 * len(people.cohort_sizes), max(people.dimensions // 8, 4))
-    nothing = Correction.removing(np.empty((0, people.dimensions)))
-    recipes = [_Recipe("none", True, lambda _: nothing)]
-    if method in ("svd", "auto"):
-        recipes += _svd_recipes(clustering, gentle_rank, with_cuts=method == "auto")
-    if method != "svd":
-        dampings = (_GENTLE_DAMPING,) if method == "equalize" else _DAMPINGS
-        recipes += _erase_recipes(people, gentle_rank, dampings)
-
-    fits, classifiers = [], []
-    for training in folds.training_sets():
-        fits.append([recipe.fit(training) for recipe in recipes])
-        if method == "equalize":
-            classifiers.append(classify(training))
-    fits.append([(recipe.final_fit or recipe.fit)(people) for recipe in recipes])
-    none, *rest = (
-        Candidate(recipe.name, corrections, recipe.is_gentle)
-        for recipe, corrections in zip(recipes, zip(*fits, strict=True), strict=True)
-    )
-    if method == "equalize":
-        classifiers.append(classify(people))
-        rest = [
-            Candidate(
-                f"equalize, after {base.name}",
-                equalize(folds, base.corrections, classifiers, target_fmr, rng),
-                base.is_gentle,
-            )
-            for base in rest
-        ]
-    return [none, *rest]
-
-
-def _svd_recipes(
-    clustering: pd.DataFrame, gentle_rank: int, *, with_cuts: bool
-) -> Iterator[_Recipe]:
-    """The paper's method, and its most clustered components alone.
-
-    A fold has fewer subjects, and its own test would remove fewer components and so hide the cost.
-    Folds therefore remove as many as the final fit does.
-    """
-    significant = clustering[clustering["index"] > clustering["null_99"]]
-    components = significant.sort_values("index", ascending=False).index.to_numpy()
-    cuts = [cut for cut in (2, 4, 8, 16, 32) if with_cuts and cut < len(components)]
-    for rank in (*cuts, len(components)):
-        yield _Recipe(
-            f"svd, top {rank} components"
-            if rank in cuts
-            else f"svd, {rank} significant components",
-            rank <= gentle_rank,
-            partial(linear.remove_most_clustered, rank=rank),
-            partial(linear.remove_components, components=components[:rank]),
-        )
-
-
-def _erase_recipes(
-    people: People, gentle_rank: int, dampings: tuple[float, ...]
-) -> Iterator[_Recipe]:
-    distinct = linear.distinct_means(people)
-    for rank in sorted({min(distinct, gentle_rank), distinct}):
-        for share in dampings:
-            yield _Recipe(
-                f"erase, {rank} directions" + (f", damping {share:.0%}" if share else ""),
-                rank <= gentle_rank and share <= _GENTLE_DAMPING,
-                partial(linear.erase, rank=rank, damped_share=share),
-            )
 
 
 def _mated_people(mated: Samples, fitting: Samples) -> People:
@@ -183,9 +90,9 @@ def _mated_people(mated: Samples, fitting: Samples) -> People:
     return mated.people(is_repeated[population.subject] & ~np.isin(mated.hashes, fitting.hashes))
 
 
-def _notes(judge: Judge, comparison: Comparison, chosen: Trial, is_unfair: bool) -> Iterator[str]:
+def _notes(judge: Judge, comparison: Comparison, chosen: Trial) -> Iterator[str]:
     is_none = chosen is comparison.original
-    if not is_unfair:
+    if not comparison.is_unfair:
         yield (
             "No correction is recommended: among the fitting subjects, the cohorts' FMRs differ "
             "by no more than chance."
@@ -198,22 +105,30 @@ def _notes(judge: Judge, comparison: Comparison, chosen: Trial, is_unfair: bool)
     elif not comparison.helps(chosen):
         yield "No correction is recommended: none that was tried lowers GARBE beyond chance."
 
+    correction = chosen.candidate.correction
     if not comparison.is_cost_measured:
-        yield (
-            f"{UNMEASURED} poorly measured: the {judge.mated_pairs:,} mated pairs give "
-            f"only {comparison.original.misses:.0f} false non-matches without a correction."
+        why = (
+            f"poorly measured: without a correction, {judge.mated_pairs:,} mated pairs give only "
+            f"{comparison.original.misses:.0f} false non-matches."
             if judge.mated_pairs
-            else f"{UNMEASURED} unmeasured: there were no mated pairs."
+            else "unmeasured: there were no mated pairs."
         )
-        correction = chosen.candidate.correction
-        if not chosen.candidate.is_gentle:
-            yield (
-                f"It removes {correction.rank} of {correction.directions.shape[1]} dimensions, "
-                "which can ruin recognition. It is not recommended until that cost is measured."
+        if is_none:
+            risk = ""
+        elif chosen.candidate.is_gentle:
+            risk = " It keeps to low rank, which seldom costs much."
+        else:
+            risk = (
+                f" It is not recommended: it removes {correction.rank} of "
+                f"{correction.directions.shape[1]} dimensions, and could ruin recognition."
             )
-        elif not is_none:
-            yield "It is of low rank, which seldom costs much. Measure the cost before relying on it."
+        yield f"{UNMEASURED} {why}{risk}"
 
+    if correction.offset is not None:
+        yield (
+            "It estimates each face's cohort internally, which some laws restrict. Its offsets "
+            "were tuned on the cross-validated scores, so only other people can show its fairness."
+        )
     if not judge.supports_target:
         yield (
             f"{NO_THRESHOLD}: FMR {judge.target_fmr:g} needs {1 / judge.target_fmr:,.0f} "

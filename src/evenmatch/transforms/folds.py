@@ -95,6 +95,11 @@ class Folds:
         return seats.T @ seats - np.diag(np.bincount(cohort, same_subject, cohorts))
 
     @cached_property
+    def cell_pairs(self) -> np.ndarray:
+        """`trials`, for the people as they are."""
+        return self.trials(self.people.subject_cohort, np.ones(len(self.people.subject_cohort)))
+
+    @cached_property
     def _is_nonmated(self) -> list[np.ndarray]:
         subjects = (self.people.subject[samples] for samples in self.held_out)
         return [subject[:, None] < subject for subject in subjects]

@@ -9,7 +9,8 @@ import pandas as pd
 
 from evenmatch.measures.fairness import gini, ratio
 from evenmatch.scoring.thresholds import allowed_false_matches
-from evenmatch.transforms.correction import SIDES, Correction
+from evenmatch.transforms.candidates import Candidate
+from evenmatch.transforms.correction import SIDES
 from evenmatch.transforms.folds import Folds, both_ways, threshold_for
 from evenmatch.transforms.people import People
 from evenmatch.transforms.vectors import paired
@@ -17,17 +18,6 @@ from evenmatch.transforms.vectors import paired
 _RESAMPLES = 200
 _SURE = 1.645  # standard errors, for one-sided 95%
 _LEAST_MISSES = 10  # with fewer false non-matches, a ratio near the budget cannot be seen
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    name: str
-    corrections: Sequence[Correction]  # one for each fold, then the one fitted on everyone
-    is_gentle: bool  # may be chosen even when its cost cannot be measured
-
-    @property
-    def correction(self) -> Correction:
-        return self.corrections[-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,13 +95,9 @@ class Judge:
         found = both_ways(
             cohort[first], cohort[second], weight[first] * weight[second], len(trials)
         )
-        return found / np.where(self._is_telling & (trials > 0), trials, np.nan)
-
-    @cached_property
-    def _is_telling(self) -> np.ndarray:
-        """The cells that expect an error. In the others, one would outweigh all the rest."""
-        cohort = self.folds.people.subject_cohort
-        return self.folds.trials(cohort, np.ones(len(cohort))) * self.fairness_fmr >= 2
+        # In a cell too small to expect an error, a single one would outweigh all the rest.
+        is_telling = self.folds.cell_pairs * self.fairness_fmr >= 2
+        return found / np.where(is_telling & (trials > 0), trials, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +108,7 @@ class Comparison:
     trials: Sequence[Trial]
     mated_pairs: int
     budget: float
+    is_unfair: bool  # the original, beyond chance
 
     @property
     def is_cost_measured(self) -> bool:
@@ -133,24 +120,32 @@ class Comparison:
             return np.nan
         return max(trial.misses, 0.5) / max(self.original.misses, 0.5)
 
-    def is_safe(self, trial: Trial) -> bool:
-        is_known = self.is_cost_measured or trial.candidate.is_gentle
-        return is_known and not self.cost(trial) > self.budget
+    def is_risky(self, trial: Trial) -> bool:
+        return not (self.is_cost_measured or trial.candidate.is_gentle)
 
     def helps(self, trial: Trial) -> bool:
         """Whether GARBE falls beyond chance, by the double-or-nothing bootstrap."""
         falls = pd.Series(self.original.resampled_garbe - trial.resampled_garbe)
-        return bool(self.original.garbe - trial.garbe > _SURE * falls.std())
+        return self.is_unfair and bool(self.original.garbe - trial.garbe > _SURE * falls.std())
 
     def price(self, trial: Trial) -> float:
         """Lower is better: GARBE over all cells and over the diagonal, weighed by cost.
 
-        A candidate that spends the whole budget must be twice as fair as one that spends none.
-        Of two that are about as good, the one with fewer directions is quicker to score.
+        A candidate that spends the whole budget must be twice as fair as one that spends none,
+        and one that lowers FNMR gets some credit. Fewer directions are quicker to score.
         """
         unfairness = np.nansum([trial.garbe, gini(trial.fmr.diagonal())])
-        spent = np.fmax(self.cost(trial) - 1, 0) / max(self.budget - 1, 1e-9)
-        return unfairness * (1 + spent) * (1 + len(trial.candidate.correction.gains) / 250)
+        cost = self.cost(trial) if self.is_cost_measured else 1
+        weight = np.sqrt(cost) if cost <= 1 else 1 + (cost - 1) / max(self.budget - 1, 1e-9)
+        return unfairness * weight * (1 + len(trial.candidate.correction.gains) / 250)
+
+    def choose(self, *, may_decline: bool) -> Trial:
+        """The best candidate that helps and is safe; failing that, none or the least bad."""
+        known = [trial for trial in self.trials if not self.is_risky(trial)]
+        safe = [trial for trial in known if not self.cost(trial) > self.budget]
+        good = [trial for trial in safe if self.helps(trial)]
+        fallback = [self.original] if may_decline else safe or known or self.trials
+        return min(good or fallback, key=self.price)
 
     def table(self, chosen: Trial) -> pd.DataFrame:
         return pd.DataFrame(

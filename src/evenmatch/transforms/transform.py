@@ -17,6 +17,11 @@ from evenmatch.transforms.correction import SIDES, Classifier, Correction, Offse
 from evenmatch.transforms.people import Samples
 from evenmatch.transforms.vectors import as_embeddings, blocks, row_hashes, short_hashes, unit
 
+# How the notes begin that a later validation can make untrue.
+UNMEASURED = "The cost in FNMR is"
+NO_THRESHOLD = "It has no threshold"
+_TABLES = ("candidates", "clustering")
+
 
 @dataclass(frozen=True, eq=False)
 class Footprint:
@@ -54,7 +59,8 @@ class Transform:
     threshold: float  # for target_fmr, on the transformed scores; NaN if the data was too small
     fnmr_budget: float
     fnmr_ratio: float  # the highest measured; NaN if none was
-    is_helpful: bool = field(repr=False)  # beyond chance, and safe as far as the fit could tell
+    is_helpful: bool = field(repr=False)  # lowers GARBE beyond chance
+    is_risky: bool = field(repr=False)  # strong, and its cost is not known
     fitting_notes: tuple[str, ...] = field(repr=False)
     candidates: pd.DataFrame = field(repr=False)
     clustering: pd.DataFrame = field(repr=False)
@@ -77,7 +83,7 @@ class Transform:
 
     @property
     def is_recommended(self) -> bool:
-        return self.is_helpful and not self.breaches_budget
+        return self.is_helpful and not (self.is_risky or self.breaches_budget)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -130,16 +136,16 @@ class Transform:
         self, records: Sequence[dict], *, threshold: float, fnmr_ratio: float | None
     ) -> "Transform":
         """Return it with held-out results on record. A good result never clears a breach."""
-        ratio = float(np.fmax(self.fnmr_ratio, np.nan if fnmr_ratio is None else fnmr_ratio))
-        outdated = [] if np.isnan(threshold) else [NO_THRESHOLD]
-        if fnmr_ratio is not None and not np.isnan(fnmr_ratio):
-            outdated.append(UNMEASURED)
+        ratio = np.nan if fnmr_ratio is None else fnmr_ratio
+        measured = {NO_THRESHOLD: threshold, UNMEASURED: ratio}
+        outdated = tuple(note for note, value in measured.items() if not np.isnan(value))
         return replace(
             self,
             validation=[*self.validation, *json.loads(json.dumps(list(records)))],
             threshold=self.threshold if np.isnan(threshold) else float(threshold),
-            fnmr_ratio=ratio,
-            fitting_notes=tuple(n for n in self.fitting_notes if not n.startswith(tuple(outdated))),
+            fnmr_ratio=float(np.fmax(self.fnmr_ratio, ratio)),
+            is_risky=self.is_risky and bool(np.isnan(ratio)),
+            fitting_notes=tuple(n for n in self.fitting_notes if not n.startswith(outdated)),
         )
 
     def was_fitted_on(self, subject_ids: Iterable[object]) -> np.ndarray:
@@ -179,12 +185,6 @@ class Transform:
                 f"Transform '{self.chosen}' is refused. {self._breach} Fit with method 'auto', or "
                 "accept the cost with ignore_budget=True (--ignore-budget)."
             )
-
-
-# How the notes begin that a later validation can make untrue.
-UNMEASURED = "The cost in FNMR is"
-NO_THRESHOLD = "It has no threshold"
-_TABLES = ("candidates", "clustering")
 
 
 def load_transform(path: str | PathLike) -> Transform:

@@ -24,8 +24,8 @@ def as_embeddings(embeddings: np.ndarray, dimensions: int | None = None) -> np.n
     limits.DIMENSIONS.enforce(array.shape[1], "embeddings")
     if dimensions not in (None, array.shape[1]):
         raise InputError(
-            f"embeddings: {array.shape[1]} dimensions, but the transform was fitted on "
-            f"{dimensions}. Fit one for this matcher."
+            f"embeddings: {array.shape[1]} dimensions, where {dimensions} are expected. They "
+            "must come from the same matcher as the others, or as the transform."
         )
     return array
 
