@@ -87,7 +87,7 @@ def audit(
     )
     notes = []
     if transforms:
-        from evenmatch.transforms.validation import notes_on_use
+        from evenmatch.transforms.usage import notes_on_use
 
         notes = notes_on_use(transforms, embedded.embeddings, embedded.population)
     workers = Workers(threads)

@@ -15,6 +15,10 @@ class InputError(ValueError):
         return "\n".join(self.problems)
 
 
+class PastLimit(InputError):
+    """The input is larger than a stated limit allows."""
+
+
 class RunError(RuntimeError):
     """The input is sound, but the machine or the cluster could not do the work."""
 

@@ -91,7 +91,7 @@ def test_every_variable_is_described():
         ({"resamples": -1}, "resamples"),
         ({"by": "gruop"}, "Did you mean 'group'"),
         ({"by": "group", "gallery": {"g0": 5}}, "names no cohort"),
-        ({"roles": "group"}, "probe or reference"),
+        ({"roles": "group"}, "neither 'probe' nor"),
     ],
 )
 def test_bad_options_name_the_cause(options, cause):

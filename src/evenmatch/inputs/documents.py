@@ -29,6 +29,54 @@ _NULL = "tag:yaml.org,2002:null"
 
 def read_document(path: Path, model: type[D]) -> D:
     """Read `path` as `model`. Validators find the file's folder in their context."""
+    document, problems = salvage_document(path, model)
+    if problems or document is None:
+        raise InputError(*problems)
+    return document
+
+
+def salvage_document(path: Path, model: type[D]) -> tuple[D | None, list[str]]:
+    """Return what is sound of the document, if anything, and its problems."""
+    root = _compose(path)
+    try:
+        content, problems = _content(root, path), []
+    except RecursionError:
+        raise InputError(f"{path}: an alias refers to itself.") from None
+    is_echo = False  # once an entry is taken out, further faults may only follow from that
+    while True:
+        try:
+            context = {"folder": Path(path).parent.resolve()}
+            return model.model_validate(content, context=context), problems
+        except ValidationError as error:
+            faults = list(_faults(error, model))
+        for place, why in faults if not is_echo else ():
+            line, keys = _locate(root, place)
+            problems.append(f"{path}, line {line}: {'.'.join(keys)}{': ' if keys else ''}{why}")
+        problems, is_echo = list(dict.fromkeys(problems)), True
+        if not any([_take_out(content, place) for place, _ in faults]):  # noqa: C419
+            return None, problems
+
+
+def from_options(model: type[D], content: dict[str, Any]) -> D:
+    """As `read_document`, for a document that was put together from command-line options."""
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        faults = ((place[2:3] or place, why) for place, why in _faults(error, model))
+        problems = (f"--{str(place[0]).replace('_', '-')}: {why}" for place, why in faults)
+        raise InputError(*dict.fromkeys(problems)) from None
+
+
+def _take_out(content: Any, place: Sequence[str | int]) -> bool:
+    """Remove the deepest key on the way to `place`."""
+    if not place or not isinstance(content, dict) or place[0] not in content:
+        return False
+    if not _take_out(content[place[0]], place[1:]):
+        del content[place[0]]
+    return True
+
+
+def _compose(path: Path) -> MappingNode:
     try:
         root = YAML(typ="safe", pure=True).compose(Path(path).read_bytes())
     except OSError as error:
@@ -40,18 +88,7 @@ def read_document(path: Path, model: type[D]) -> D:
         raise InputError(f"{where}: not valid YAML: {why}.") from None
     if not isinstance(root, MappingNode):
         raise InputError(f"{path}, line 1: expected keys and values.")
-    try:
-        context = {"folder": Path(path).parent.resolve()}
-        return model.model_validate(_content(root, path), context=context)
-    except ValidationError as error:
-        problems = (
-            f"{path}, line {line}: {'.'.join(keys)}{': ' if keys else ''}{why}"
-            for place, why in _faults(error, model)
-            for line, keys in [_locate(root, place)]
-        )
-        raise InputError(*dict.fromkeys(problems)) from None
-    except RecursionError:
-        raise InputError(f"{path}: an alias refers to itself.") from None
+    return root
 
 
 def _content(node: Node, path: Path) -> Any:

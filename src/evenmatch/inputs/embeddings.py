@@ -30,18 +30,18 @@ from evenmatch.jit import kernel
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
 
 
-def read_embeddings(source: Any, labels: pd.DataFrame) -> np.ndarray:
-    """Return one C-contiguous row for each row of `labels`.
+def read_embeddings(source: Any, labels: pd.DataFrame | None) -> np.ndarray:
+    """Return one C-contiguous row for each row of `labels`, or without it the rows as they stand.
 
     `source` is a path (.npy, .npz, Parquet, CSV, Zarr) or a NumPy, pandas, xarray or Dask array.
     Rows are joined by sample id if the source carries ids, and else by position. A sample with no
     row gets NaN. float32 and float16 come back as float32, everything else as float64.
     """
-    grid = _open(source, labels)
+    grid = _open(source, pd.DataFrame() if labels is None else labels)
     rows, dimensions = grid.values.shape
     limits.SAMPLES.enforce(rows, grid.source)
     limits.DIMENSIONS.enforce(dimensions, grid.source)
-    if grid.row_ids is None and rows != len(labels):
+    if labels is not None and grid.row_ids is None and rows != len(labels):
         raise InputError(
             f"{grid.source}: has {rows:,} rows, but {source_of(labels)} has {len(labels):,}. "
             "Give one row for each sample, in the same order, or add sample ids."
@@ -50,7 +50,7 @@ def read_embeddings(source: Any, labels: pd.DataFrame) -> np.ndarray:
     copy = isinstance(grid.values, np.memmap) or None  # the file may change while we work
     with text.reading(grid.source, "an array of numbers"):
         values = np.asarray(grid.values, np.float32 if is_single else np.float64, "C", copy=copy)
-    if grid.row_ids is None:
+    if labels is None or grid.row_ids is None:
         return values
     place = _places(grid.source, grid.row_ids, labels)
     if np.array_equal(place, np.arange(len(labels))):
@@ -129,7 +129,11 @@ def _from_frame(source: str, frame: pd.DataFrame, labels: pd.DataFrame) -> Grid:
     is_index_named = text.column_name(frame.index.name) in ID_NAMES
     if ids is None and (is_index_named or pd.api.types.is_string_dtype(frame.index)):
         ids = as_text(frame.index)
-    if ids is None and column_text(frame, "subject") not in (None, column_text(labels, "subject")):
+    if (
+        ids is None
+        and len(labels)
+        and column_text(frame, "subject") not in (None, column_text(labels, "subject"))
+    ):
         raise InputError(
             f"{source}: its subjects are not those of {source_of(labels)}, row for row. "
             "Add a `sample` column to both."

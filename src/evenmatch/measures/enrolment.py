@@ -8,7 +8,7 @@ import pandas as pd
 from evenmatch.measures import fairness, inference
 from evenmatch.measures.intervals import rate, rate_by_cohort
 from evenmatch.measures.resampling import Batch, Replicates, Resampling, totals
-from evenmatch.measures.view import Values, View
+from evenmatch.measures.view import Values, View, stack
 from evenmatch.population import Population
 
 DISCARDS = np.linspace(0, 0.5, 11).round(2)
@@ -41,7 +41,7 @@ def enrolment_rates(
         shares = [
             _share("pass_rate", population, *check) for check in zip(passed, assessed, strict=True)
         ]
-        found |= {name: np.stack([share[name] for share in shares], axis=-1) for name in shares[0]}
+        found |= stack(shares, axis=-1)
         found["not_assessed"] = np.stack(
             [_by_cohort(population, is_enrolled & ~x) for x in assessed], axis=-1
         )

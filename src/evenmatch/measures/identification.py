@@ -6,7 +6,7 @@ import numpy as np
 
 from evenmatch.errors import InputError, suggest
 from evenmatch.measures.intervals import rate, rate_by_cohort
-from evenmatch.measures.view import Values, View
+from evenmatch.measures.view import Values, View, stack
 from evenmatch.population import Population
 from evenmatch.scoring.reductions import Searches
 from evenmatch.scoring.searches import RANKS, probes_and_gallery
@@ -46,6 +46,7 @@ class Identification:
         return {
             "nonmated_searches": nonmated,
             "mated_searches": mated,
+            "gallery_size": gallery.sum(),
             "gallery_share": rate(gallery, gallery.sum()),
             "candidate_homogeneity": rate(alike, listed),
             "pooled_candidate_homogeneity": rate(alike.sum(), listed.sum()),
@@ -58,8 +59,7 @@ class Identification:
         )
 
     def _by_rank(self, name: str, events: list[np.ndarray]) -> Values:
-        shares = [self._share(name, event, self.is_mated) for event in events]
-        return {key: np.stack([share[key] for share in shares], axis=-1) for key in shares[0]}
+        return stack([self._share(name, event, self.is_mated) for event in events], axis=-1)
 
     def _share(self, name: str, is_event: np.ndarray, is_search: np.ndarray) -> Values:
         population = self.population

@@ -17,7 +17,7 @@ from evenmatch.measures.notes import notes_on
 from evenmatch.measures.resampling import Resampling
 from evenmatch.measures.variables import AUDIT, VARIABLES
 from evenmatch.measures.verification import Point, Verification
-from evenmatch.measures.view import Values, View
+from evenmatch.measures.view import Values, View, stack
 from evenmatch.scoring.cosines import Cosines
 from evenmatch.scoring.reductions import Scores
 from evenmatch.scoring.searches import RANKS
@@ -73,8 +73,8 @@ def measure(
                 NET_CLUSTERING, before, clustering[NET_CLUSTERING], drawn - drawn_before
             )
             by_subset.append(_of_view(view, points, clustering, sizes, assessment, resampling))
-        by_variant.append(_stack(by_subset))
-    values = _stack(by_variant) | enrolment.enrolment_rates(population, assessment, resampling)
+        by_variant.append(stack(by_subset))
+    values = stack(by_variant) | enrolment.enrolment_rates(population, assessment, resampling)
     if scores.fold_accuracy is not None:
         values["fold_accuracy"] = scores.fold_accuracy
     attrs = {
@@ -132,11 +132,7 @@ def _of_view(
             }
             at["has_empty_cell"] = np.asarray(False)
         by_point.append(at)
-    return values | _stack(by_point)
-
-
-def _stack(parts: Sequence[Values]) -> Values:
-    return {name: np.array([part[name] for part in parts]) for name in parts[0]}
+    return values | stack(by_point)
 
 
 def _dataset(

@@ -64,6 +64,12 @@ def _rates(
         "false_matches": Variable(cell, "non-mated pairs that match"),
         "nonmated_pairs": Variable(cell, "non-mated pairs compared", needs_threshold=False),
         **_family("fmr", cell, "false match rate", _ENDS, *(endings if cell == AUDIT else ())),
+        **_misses(cohort, *endings),
+    }
+
+
+def _misses(cohort: tuple[str, ...], *endings: dict[str, str]) -> dict[str, Variable]:
+    return {
         "false_nonmatches": Variable(cohort, "mated pairs that do not match"),
         "mated_pairs": Variable(cohort, "mated pairs compared", needs_threshold=False),
         **_family("fnmr", cohort, "false non-match rate", _ENDS, *endings),
@@ -113,6 +119,7 @@ _VERIFICATION = {
     ),
     "more_subjects_for_fnmr": Variable(_BY_COHORT, "further subjects for 30 false non-matches"),
 }
+_CHECK = ("variant", "operating_point")
 _KS = (*_OF_COHORT, "other_cohort")
 
 VARIABLES = {
@@ -155,6 +162,15 @@ VARIABLES = {
     "fold_accuracy": Variable(
         ("variant", "fold"), "accuracy on a pair list's fold, at the others' best threshold"
     ),
+    **_prefixed(
+        "mated_check_",
+        "on the mated-check dataset at this one's threshold",
+        {
+            **_misses((*_CHECK, "mated_cohort"), _CHANGE),
+            **_prefixed("pooled_", "over all cohorts", _misses(_CHECK, _CHANGE)),
+            "old_threshold_pooled_fnmr": Variable(_CHECK, "FNMR at the original's threshold"),
+        },
+    ),
     # Identification
     "nonmated_searches": Variable(_OF_COHORT, "searches with the probe's subject left out"),
     "mated_searches": Variable(_OF_COHORT, "searches with the probe's subject in the gallery"),
@@ -169,6 +185,7 @@ VARIABLES = {
         _OF_COHORT, "share of the top 3 non-mated candidates in the probe's cohort"
     ),
     "pooled_candidate_homogeneity": Variable(_VIEW, "candidate homogeneity over all probes"),
+    "gallery_size": Variable(_VIEW, "subjects in the gallery"),
     "gallery_share": Variable(_OF_COHORT, "the cohort's share of the gallery"),
     **_family("projected_fpir", _BY_COHORT, "FPIR projected onto the user's gallery", _ENDS),
     # The data, and the quality gate

@@ -12,6 +12,10 @@ from evenmatch.scoring.reductions import Pairs, Reductions, Scores, cell_table
 Values = dict[str, np.ndarray]
 
 
+def stack(parts: list[Values], axis: int = 0) -> Values:
+    return {name: np.stack([part[name] for part in parts], axis) for name in parts[0]}
+
+
 @dataclass(frozen=True, eq=False)
 class SubjectPairs:
     """Errors, summed for each pair of subjects."""

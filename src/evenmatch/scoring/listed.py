@@ -1,13 +1,14 @@
 """Reducing scores that come as a list: score files, pair lists and opaque matchers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
 from evenmatch import limits
 from evenmatch.errors import InputError
-from evenmatch.inputs.comparisons import Chunk, Comparisons
+from evenmatch.inputs.comparisons import Chunk
 from evenmatch.jit import kernel
 from evenmatch.population import Population
 from evenmatch.scoring import design
@@ -29,6 +30,16 @@ from evenmatch.scoring.thresholds import OperatingPoints
 _DEEPEST_FMR = 0.01
 
 
+class Listed(Protocol):
+    @property
+    def names_subjects(self) -> bool: ...
+
+    @property
+    def tally(self) -> Mapping[str, int]: ...
+
+    def chunks(self) -> Iterator[Chunk]: ...
+
+
 @dataclass(frozen=True, eq=False)
 class _Counts:
     histogram: np.ndarray
@@ -39,7 +50,7 @@ class _Counts:
 
 
 def score_listed(
-    listed: Comparisons,
+    listed: Listed,
     population: Population,
     points: OperatingPoints,
     scale: Scale,
@@ -99,7 +110,7 @@ def score_listed(
     )
 
 
-def _chunks(listed: Comparisons, population: Population, sign: int) -> Iterator[Chunk]:
+def _chunks(listed: Listed, population: Population, sign: int) -> Iterator[Chunk]:
     is_enrolled, is_reference = population.is_enrolled, population.is_reference
     takes_all = is_enrolled.all() and is_reference is None
     for chunk in listed.chunks():
@@ -111,7 +122,7 @@ def _chunks(listed: Comparisons, population: Population, sign: int) -> Iterator[
         yield chunk if sign == 1 else chunk._replace(score=-chunk.score)
 
 
-def _count(listed: Comparisons, population: Population, scale: Scale) -> _Counts:
+def _count(listed: Listed, population: Population, scale: Scale) -> _Counts:
     (group, slots), cohorts = slot_table(population), len(population.cohorts)
     histogram = np.zeros((slots.max() + 1, BINS), np.int64)
     moments = np.zeros((len(histogram), 2))

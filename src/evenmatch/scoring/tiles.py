@@ -72,7 +72,7 @@ def reduce_block(block: Block) -> list[Tally]:
     buffers, kept = np.empty((2, size), np.float32), np.empty(size, np.int32)
     lead = rows.start - columns.start
 
-    for tile_rows, tile_columns in _tiles(block):
+    for tile_rows, tile_columns in tiles_of(block):
         packed = _packing_for(block, tile_rows, tile_columns)
         for down, across in _strips(tile_rows, tile_columns, is_diagonal=lead == 0):
             height, width = down.stop - down.start, across.stop - across.start
@@ -133,7 +133,7 @@ def rescored(
     return scores
 
 
-def _tiles(block: Block) -> Iterator[tuple[slice, slice]]:
+def tiles_of(block: Block) -> Iterator[tuple[slice, slice]]:
     is_diagonal = block.rows.start == block.columns.start
     for top in range(0, len(block.rows), block.tile):
         for edge in range(top if is_diagonal else 0, len(block.columns), block.tile):

@@ -1,0 +1,44 @@
+"""The command line. Each command imports what it needs, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+
+import click
+
+import evenmatch  # noqa: F401  (switches telemetry off)
+from evenmatch_flows.cli import audits, catalogs, upkeep
+from evenmatch_flows.statuses import status_of
+
+
+@click.group(
+    commands=[
+        audits.demo,
+        audits.audit,
+        catalogs.init,
+        catalogs.check,
+        catalogs.run,
+        catalogs.serve,
+        upkeep.models,
+        upkeep.apply,
+        upkeep.compare,
+        upkeep.forget,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit status: 0 done, 1 failed, 2 bad input or usage, 3 done but a limit was breached.",
+)
+@click.version_option(package_name="evenmatch")
+def commands() -> None:
+    """Audit face matchers for demographic differentials, and correct them."""
+
+
+def main() -> None:
+    os.umask(0o077)  # the data is biometric
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        commands()
+    except Exception as error:
+        from evenmatch_flows import terminal
+
+        terminal.say_error(error)
+        sys.exit(status_of(error))

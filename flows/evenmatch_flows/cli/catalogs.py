@@ -1,0 +1,97 @@
+"""Commands that work from a catalog."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from evenmatch.errors import InputError
+from evenmatch_flows.cli import options
+from evenmatch_flows.statuses import gravest
+
+SCHEMA = "data_catalog.schema.json"
+
+
+@click.command()
+@click.argument("folder", type=options.FILE, default=".")
+def init(folder: Path) -> None:
+    """Write a starter catalog, and its JSON Schema for editors."""
+    import json
+    from importlib.resources import files
+
+    from evenmatch.studies.catalog import Catalog
+    from evenmatch.studies.plans import CATALOG
+    from evenmatch_flows import terminal
+
+    if (folder / CATALOG).exists():
+        raise InputError(f"{folder / CATALOG} exists, and is left as it is.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / SCHEMA).write_text(json.dumps(Catalog.model_json_schema(), indent=1))
+    (folder / CATALOG).write_bytes(files("evenmatch.studies").joinpath(CATALOG).read_bytes())
+    terminal.say(f"Wrote {folder / CATALOG}. Name your data in it, then run `evenmatch check`.")
+
+
+@click.command()
+@options.catalog
+def check(path: Path) -> None:
+    """List every problem in the catalog and its data, without scoring."""
+    from evenmatch_flows import terminal
+    from evenmatch_flows.checking import Checker
+
+    checker = Checker()
+    checker.check(path)
+    for warning in checker.warnings:
+        terminal.say(f"Warning: {warning}", style="yellow")
+    if checker.problems:
+        raise InputError(*checker.problems)
+    terminal.say(f"{path} and its data are ready to run.")
+
+
+@click.command()
+@click.argument("study", required=False)
+@options.catalog
+@options.scheduler
+@options.server
+def run(study: str | None, path: Path, scheduler: str | None, server: str | None) -> None:
+    """Run one of the catalog's studies, or all of them."""
+    from evenmatch_flows.server import for_a_run
+
+    with for_a_run(server) as prefect:
+        from evenmatch.studies.plans import chosen_studies, read_catalog
+
+        catalog, base = read_catalog(path)
+        studies = chosen_studies(catalog, study)
+        from evenmatch_flows.watching import run_study
+
+        prefect.wait()
+        statuses = [
+            status
+            for name in studies
+            for status in run_study(catalog, base, name, scheduler=scheduler)
+        ]
+    sys.exit(gravest(statuses))
+
+
+@click.command()
+@options.catalog
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=4200, show_default=True, help="On 127.0.0.1."
+)
+@options.scheduler
+@options.server
+def serve(path: Path, port: int, scheduler: str | None, server: str | None) -> None:
+    """Start Prefect's server and UI, and the catalog's schedules."""
+    from evenmatch.studies.plans import CATALOG, read_catalog
+    from evenmatch_flows import terminal
+    from evenmatch_flows.server import for_serving, password_file
+    from evenmatch_flows.serving import serve_studies
+
+    catalog = read_catalog(path)[0] if path.exists() or server or path != Path(CATALOG) else None
+    with for_serving(server, port) as prefect:
+        prefect.wait()
+        if not server:
+            terminal.say(f"Prefect's UI: {prefect.url.removesuffix('/api')}")
+            terminal.say(f"Log in with the line in {password_file()}")
+        for name, study in catalog.studies.items() if catalog else ():
+            terminal.say(f"{name}: {study.schedule or 'no schedule; start it from the UI'}")
+        serve_studies(catalog, path, scheduler)

@@ -1,0 +1,201 @@
+"""Commands for models, transforms and finished runs."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from evenmatch.errors import InputError
+from evenmatch_flows.cli import options
+from evenmatch_flows.cli.options import FILE
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def models(context: click.Context) -> None:
+    """List, download and verify face networks."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_)
+
+
+@models.command("list")
+def list_() -> None:
+    """List the networks, with their terms."""
+    from evenmatch.matchers.library import list_models
+    from evenmatch.matchers.weights import models_folder
+    from evenmatch_flows import terminal
+
+    rows = [
+        [one.name, one.about, one.terms, "yes" if one.is_present else "no"] for one in list_models()
+    ]
+    terminal.say_table([["Name", "What it is", "Terms", "Here"], *rows], names=4)
+    terminal.say(f"Folder: {models_folder()}")
+
+
+@models.command()
+@click.argument("name", default="sface")
+@click.option("--accept-terms", is_flag=True, help="Accept that the weights are for research only.")
+def download(name: str, accept_terms: bool) -> None:
+    """Download a network (sface if none is named) and those that it needs."""
+    from functools import partial
+
+    from evenmatch.matchers import library
+    from evenmatch_flows import terminal
+
+    with terminal.progress_bars() as bars:
+        paths = library.download(
+            name, accept_terms=accept_terms, progress=partial(bars, "Downloading")
+        )
+    terminal.say("\n".join(map(str, paths)))
+
+
+@models.command()
+@click.argument("names", nargs=-1)
+def verify(names: tuple[str, ...]) -> None:
+    """Check networks (all that are here, if none is named) against their published hashes."""
+    from evenmatch.matchers import library
+    from evenmatch.matchers.sources import SOURCES
+    from evenmatch_flows import terminal
+
+    here = [one.name for one in library.list_models() if one.is_present and one.name in SOURCES]
+    terminal.say("\n".join(map(library.verify, names or here)) or "No network is here.")
+
+
+@click.command()
+@click.argument("transform", type=FILE)
+@click.argument("embeddings", type=FILE, required=False)
+@click.option("--out", type=FILE, help="The .npy file for the transformed embeddings.")
+@click.option(
+    "--side",
+    type=click.Choice(["probe", "reference"]),
+    help="Which side of a comparison, for equalize.",
+)
+@click.option("--onnx", type=FILE, help="Export the transform as an ONNX network.")
+@click.option(
+    "--ignore-budget", is_flag=True, help="Use a transform that breaches its FNMR budget."
+)
+def apply(
+    transform: Path,
+    embeddings: Path | None,
+    out: Path | None,
+    side: str | None,
+    onnx: Path | None,
+    ignore_budget: bool,
+) -> None:
+    """Apply a transform to new embeddings, or export it to ONNX."""
+    import io
+
+    import numpy as np
+
+    from evenmatch.inputs.embeddings import read_embeddings
+    from evenmatch.storage import files
+    from evenmatch.transforms import load_transform
+    from evenmatch_flows import terminal
+
+    if bool(embeddings) != bool(out) or not (out or onnx):
+        raise InputError("Give EMBEDDINGS with --out, or --onnx, or both.")
+    if taken := [path for path in (out, onnx) if path and path.exists()]:
+        raise InputError(f"{taken[0]} exists. Name a new file.")
+    fitted = load_transform(transform)
+    if out:
+        vectors = fitted(read_embeddings(embeddings, None), side=side, ignore_budget=ignore_budget)
+        np.save(content := io.BytesIO(), vectors)
+        files.write(out, content.getvalue())
+    if onnx:
+        fitted.to_onnx(onnx, ignore_budget=ignore_budget)
+    terminal.say(
+        f"Compare by inner product. The threshold for FMR {fitted.target_fmr:g} is {fitted.threshold:.6f}."
+    )
+
+
+@click.command()
+@click.argument("folders", type=FILE, nargs=-1)
+@click.option("--threshold", type=float, help="The frozen threshold.  [default: the first rally's]")
+@click.option(
+    "--out",
+    type=FILE,
+    help="The folder for index.html and drift.csv.  [default: the catalog's output, or else ./comparison]",
+)
+@options.catalog
+def compare(
+    folders: tuple[Path, ...], threshold: float | None, out: Path | None, path: Path
+) -> None:
+    """Compare runs from rally to rally: those in FOLDERS, or all of the catalog's."""
+    from evenmatch.report.wording import span, summary
+    from evenmatch.runs import drift
+    from evenmatch.studies.plans import output_of, read_catalog
+    from evenmatch_flows import terminal
+
+    out = out or (Path("comparison") if folders else output_of(*read_catalog(path)))
+    found = {
+        folder: drift.runs_under(folder.absolute())
+        for folder in folders or [output_of(*read_catalog(path))]
+    }
+    if empty := [folder for folder, runs in found.items() if not runs]:
+        raise InputError(f"{empty[0]} holds no finished run of evenmatch.")
+    for series in drift.compare(
+        [run for runs in found.values() for run in runs], out.absolute(), threshold=threshold
+    ):
+        places = [(f"FMR, {cohort}", "fmr", cohort) for cohort in series.cohorts]
+        places += [
+            ("Pooled FMR", "pooled_fmr", ""),
+            ("Pooled FNMR", "pooled_fnmr", ""),
+            ("INEQ*", "ineq_within", ""),
+        ]
+        rows = [["", *(run.rally for run in series.runs)]]
+        for head, name, cohort in places:
+            values = [run.value(name, cohort) for run in series.runs]
+            rows.append(
+                [
+                    head,
+                    *(
+                        f"{summary(name, v)} ({span(low, high, lambda x: summary(name, x))})"
+                        for v, low, high in values
+                    ),
+                ]
+            )  # noqa: B023
+        terminal.say(
+            f"{series.title}, at the threshold {series.threshold:.4f}"
+            + " (synthetic data)" * series.is_synthetic,
+            style="bold",
+        )
+        terminal.say_table(rows)
+        for run in series.runs:
+            for remark in (*run.breaches, *run.remarks):
+                terminal.say(f"{run.rally}: {remark}")
+    terminal.say(f"Page: {out / drift.PAGE}")
+
+
+@click.command()
+@click.argument("subject")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before removing.")
+def forget(subject: str, yes: bool) -> None:
+    """Remove a subject from every store and run folder, and keep them out of later runs."""
+    from evenmatch.inputs.text import canonical
+    from evenmatch.runs import forgetting, home
+    from evenmatch.runs.folder import RunFolder
+    from evenmatch_flows import terminal
+
+    subject, runs = canonical(subject.strip()), home.known_runs()
+    with ExitStack() as locks:
+        for folder in sorted({folder for folder, _ in runs if folder.exists()}):
+            locks.enter_context(RunFolder(folder).locked(terminal.say_waiting))
+        removals, transforms = (
+            forgetting.removals(subject, runs),
+            forgetting.transforms_fitted_on(subject, runs),
+        )
+        terminal.say(
+            "This will remove:"
+            if removals
+            else f"No store or run folder holds a subject {subject!r}."
+        )
+        for removal in removals:
+            terminal.say(f"  {removal.what}")
+        for path in transforms:
+            terminal.say(f"Fitted on this subject, and to be fitted again: {path}")
+        if not yes:
+            click.confirm("Go ahead, and keep this subject out of all later runs?", abort=True)
+        home.mark_forgotten(subject)
+        for removal in removals:
+            removal.do()
+    terminal.say("Done. Your source files are untouched, and still hold the subject.")

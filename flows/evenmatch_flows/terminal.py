@@ -1,0 +1,97 @@
+"""What the command line prints. Users' text is printed as it is, never as markup."""
+
+import os
+import traceback
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import Progress, TaskID
+from rich.table import Table
+from rich.text import Text
+
+from evenmatch.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from evenmatch.workers import Progress as Reporter
+    from evenmatch_flows.running import Outcome
+
+_WIDTH_OF_A_LOG = 160
+
+
+def say(text: str, *, style: str = "", is_error: bool = False) -> None:
+    Console(stderr=is_error, soft_wrap=True).print(_plain(text, style))
+
+
+def say_table(rows: Sequence[Sequence[str]], *, names: int = 1) -> None:
+    table, console = Table(box=None, header_style="bold", pad_edge=False), Console()
+    for place, head in enumerate(rows[0]):
+        table.add_column(
+            _plain(head), justify="left" if place < names else "right", overflow="fold"
+        )
+    for row in rows[1:]:
+        table.add_row(*map(_plain, row))
+    (console if console.is_terminal else Console(width=_WIDTH_OF_A_LOG)).print(table)
+
+
+def say_error(error: Exception, *, about: str = "") -> None:
+    if os.environ.get("EVENMATCH_DEBUG"):
+        traceback.print_exception(error)
+    if isinstance(error, InputError | RunError):
+        lines = str(error).splitlines()
+    elif isinstance(error, OSError):
+        lines = [f"{error}. Finished work is kept: run again once that is mended."]
+    else:
+        lines = [
+            f"{type(error).__name__}: {error}",
+            "Set EVENMATCH_DEBUG=1 to see where this arose.",
+        ]
+    if len(lines) > 1 and isinstance(error, InputError):
+        lines = [f"{len(lines)} problems", *(f"  {line}" for line in lines)]
+    say(f"Error{f' in {about}' if about else ''}: " + "\n".join(lines), style="red", is_error=True)
+
+
+def say_waiting() -> None:
+    say("Another run is using this folder. Waiting for it to end.", is_error=True)
+
+
+def say_outcome(outcome: "Outcome") -> None:
+    if outcome.error:
+        say_error(outcome.error, about=outcome.plan.name)
+        return
+    facts = outcome.facts
+    say(f"\n{outcome.plan.name}" + " (synthetic data)" * facts["is_synthetic"], style="bold")
+    say_table(facts["summary"], names=2)
+    say("")
+    for line in facts["headlines"][len(facts["breaches"]) :]:
+        say(f"- {line}.")
+    for line in facts["notes"]:
+        say(f"Note: {line}", style="dim")
+    for line in facts["breaches"]:
+        say(f"LIMIT BREACHED. {line}", style="bold red")
+    made = Counter(one.location.rsplit("/", 1)[1] for one in outcome.outputs if not one.is_reused)
+    photos = sum(
+        one.facts.get("photos_enrolled", 0) for one in outcome.outputs if not one.is_reused
+    )
+    done = [*made, *["report"] * facts["is_new"], *[f"{photos:,} new photos"] * bool(photos)]
+    say(f"Computed: {', '.join(done) or 'nothing, as nothing has changed'}.", style="dim")
+    say(f"Report: {outcome.plan.folder / 'report.html'}")
+
+
+@contextmanager
+def progress_bars() -> Iterator["Reporter"]:
+    console, bars = Console(stderr=True), dict[str, TaskID]()
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as shown:
+
+        def update(stage: str, done: int, total: int) -> None:
+            if stage not in bars:
+                bars[stage] = shown.add_task(stage)
+            shown.update(bars[stage], completed=done, total=total, visible=done < total)
+
+        yield update
+
+
+def _plain(text: str, style: str = "") -> Text:
+    return Text("".join(letter for letter in text if letter.isprintable() or letter == "\n"), style)

@@ -1,0 +1,115 @@
+"""A study's runs, for whatever is new: on the command line, and at each tick of a schedule."""
+
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from prefect import flow
+from prefect.states import Completed, Failed, State
+
+from evenmatch.errors import InputError
+from evenmatch.runs.arrivals import Logbook, Sighting, sight
+from evenmatch.studies.catalog import Catalog
+from evenmatch.studies.plans import (
+    CATALOG,
+    Plan,
+    chosen_studies,
+    output_of,
+    plans_for,
+    read_catalog,
+)
+from evenmatch_flows import terminal
+from evenmatch_flows.running import run_plan
+from evenmatch_flows.statuses import BAD_INPUT, BREACHED, DONE, FAILED, gravest
+
+
+@flow(name="evenmatch watch", flow_run_name="tick: {study}", persist_result=False)
+def tick(study: str) -> State:
+    """Audit whatever is new for the study. The catalog is the one named by EVENMATCH_CATALOG."""
+    os.umask(0o077)
+    try:
+        catalog, base = read_catalog(Path(os.environ.get("EVENMATCH_CATALOG", CATALOG)))
+        chosen_studies(catalog, study)
+        statuses = run_study(
+            catalog, base, study, scheduler=os.environ.get("EVENMATCH_SCHEDULER"), is_tick=True
+        )
+    except Exception as error:  # its message may hold paths, which Prefect would store
+        terminal.say_error(error)
+        return Failed(
+            message="The catalog or the store cannot be used. The details are on the terminal."
+        )
+    if not statuses:
+        return Completed(name="NothingNew")
+    if (status := gravest(statuses)) == DONE:
+        return Completed()
+    return Failed(name="LimitBreached" if status == BREACHED else "Failed")
+
+
+def run_study(
+    catalog: Catalog, base: str, study: str, *, scheduler: str | None, is_tick: bool = False
+) -> list[int]:
+    """Return each run's exit status. One that fails does not stop the others."""
+    statuses, has_news = [], False
+    plans = plans_for(catalog, base, study)
+    if not plans and not is_tick:
+        terminal.say(f"{study}: no folder matches its pattern yet.")
+    for plan, seen, known in _triage(plans, is_tick=is_tick):
+        if known is not None:
+            terminal.say(
+                f"{plan.name}: nothing new."
+                + " Its limits are still breached." * (known == BREACHED)
+            )
+            statuses.append(known)
+            continue
+        outcome = run_plan(plan, scheduler=scheduler)
+        terminal.say_outcome(outcome)
+        statuses.append(outcome.status)
+        has_news |= outcome.error is None
+        if seen and outcome.status != FAILED:
+            Logbook(plan).close(seen, outcome.status, is_published=outcome.error is None)
+    if has_news:
+        _index(output_of(catalog, base))
+    return statuses
+
+
+def _triage(
+    plans: list[Plan], *, is_tick: bool
+) -> Iterator[tuple[Plan, Sighting | None, int | None]]:
+    """Yield the runs that are due, and on the command line also the statuses of the others."""
+    due = []
+    for plan in plans:
+        if not is_tick and not any(source.dataset.pattern for source in plan.sources):
+            yield plan, None, None
+            continue
+        seen = sight(plan)
+        known = Logbook(plan).ending(seen)
+        if known is None or (known == BAD_INPUT and not is_tick):
+            due.append((plan, seen))
+        elif not is_tick:
+            yield plan, seen, known
+    if due:
+        since = max(Logbook(plan).entry(seen)["since"] for plan, seen in due)
+        time.sleep(max(since + plans[0].catalog.settle_seconds - time.time(), 0))
+    for plan, seen in due:
+        awaited = Logbook(plan).awaited(seen)
+        rest = {
+            name: tuple(s for s in parts if s.name not in awaited)
+            for name, parts in plan.rallies.items()
+        }
+        if sight(plan) != seen or not all(rest.values()):
+            terminal.say(
+                f"{plan.name}: files are missing or still changing, so it is left for later."
+            )
+        elif Logbook(plan).ending(seen) is None or not is_tick:
+            yield replace(plan, rallies=rest), None if awaited else seen, None
+
+
+def _index(output: Path) -> None:
+    from evenmatch.runs.drift import compare, runs_under
+
+    try:
+        compare(runs_under(output), output)
+    except InputError as error:
+        terminal.say(f"No index page was written. {error}")

@@ -1,0 +1,1 @@
+"""Curation: finding samples and ids that look wrong, and applying the user's decisions."""

@@ -1,0 +1,1 @@
+"""The report: findings in plain words, figures, tables, and the page that holds them."""

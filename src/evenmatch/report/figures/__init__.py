@@ -1,0 +1,1 @@
+"""The figures, which `evenmatch.report.plot` gathers."""

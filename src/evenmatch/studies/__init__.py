@@ -1,0 +1,1 @@
+"""Studies: what the catalog asks for, resolved into runs, rallies and trials."""

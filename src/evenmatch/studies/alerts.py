@@ -1,0 +1,44 @@
+"""The catalog's limits. One is breached only if the whole 95% interval lies beyond it."""
+
+from collections.abc import Iterator
+
+import xarray as xr
+
+from evenmatch.errors import InputError, suggest
+from evenmatch.report.wording import LEVEL, SUMMARY_NAMES, Slice, percent, span, summary
+from evenmatch.studies.catalog import Limits
+
+
+def breaches_of(results: xr.Dataset, limits: Limits, *, is_in_use: bool) -> list[str]:
+    """Judge all samples at the first operating point, after the transform if one is in use."""
+    audit = Slice(results).variants()[-1 if is_in_use else 0]
+    where = f"{results.attrs['dataset']}, {results.attrs['matcher']}"
+    return [f"{where}: {breach}" for breach in (*_summaries(audit, limits), *_rates(audit, limits))]
+
+
+def _summaries(audit: Slice, limits: Limits) -> Iterator[str]:
+    for name, limit in limits.model_dump(exclude={"fmr", "fnmr"}, exclude_none=True).items():
+        low, high = audit[f"{name}_low"], audit[f"{name}_high"]
+        # Noise alone takes a small rally's summary past a tight limit.
+        if (high < limit if name == "fdr" else low > limit) and audit[f"{name}_p_value"] <= LEVEL:
+            seen = f"{summary(name, audit[name])} ({summary(name, low)} to {summary(name, high)})"
+            yield f"{SUMMARY_NAMES[name]} is {seen}, and the limit is {limit:g}."
+
+
+def _rates(audit: Slice, limits: Limits) -> Iterator[str]:
+    places = {name.casefold(): place for place, name in enumerate(audit["cohort"])}
+    for name, given in (("fmr", limits.fmr), ("fnmr", limits.fnmr)):
+        by_cohort = (
+            given
+            if isinstance(given, dict)
+            else dict.fromkeys(audit["cohort"][audit.summarised()], given)
+        )
+        for cohort, limit in by_cohort.items() if given else ():
+            if cohort.casefold() not in places:
+                raise InputError(
+                    f"limits.{name} names no cohort of this rally: {cohort!r}. {suggest(cohort, audit['cohort'])}"
+                )
+            at = (places[cohort.casefold()],) * audit[name].ndim
+            value, low, high = (audit[name + end][at] for end in ("", "_low", "_high"))
+            if low > limit:
+                yield f"{name.upper()} of {cohort} is {percent(value)} ({span(low, high)}), and the limit is {percent(limit)}."

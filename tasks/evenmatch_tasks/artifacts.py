@@ -1,0 +1,69 @@
+"""What Prefect's UI shows of a run. Its Markdown renders HTML, so all text is escaped."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from threading import Lock
+from typing import Any
+
+_SECONDS_AN_UPDATE = 2.0
+
+
+def show_contracts(about: str, contracts: Iterable[dict[str, Any]]) -> None:
+    for one in contracts:
+        show_table(
+            f"Contract met: {one['contract']} ({about})",
+            [["Expectation"], *([m] for m in one["met"])],
+        )
+
+
+def show_broken(contract: str, broken: Sequence[str]) -> None:
+    show_table(
+        f"Contract BROKEN: {contract}", [["Expectation not met"], *([one] for one in broken)]
+    )
+
+
+def show_table(
+    title: str, rows: Sequence[Sequence[str]], *, key: str | None = None, before: Sequence[str] = ()
+) -> None:
+    from prefect.artifacts import create_markdown_artifact
+
+    head, *body = (" | ".join(["", *map(escaped, row), ""]).strip() for row in rows)
+    table = "\n".join([head, "|" + "---|" * len(rows[0]), *body])
+    create_markdown_artifact("\n\n".join([*map(escaped, before), table]), key, escaped(title))
+
+
+def show_picture(title: str, url: str, *, key: str) -> None:
+    from prefect.artifacts import create_image_artifact
+
+    create_image_artifact(url, key, escaped(title))
+
+
+def escaped(text: str) -> str:
+    marks = "\\`*_{}[]<>#|!&~$@:\n\r"
+    return "".join(f"&#{ord(letter)};" if letter in marks else letter for letter in text)
+
+
+@dataclass
+class ProgressArtifacts:
+    """A bar in the UI for each stage that takes more than a moment."""
+
+    _bars: dict[str, Any] = field(default_factory=dict)
+    _shown_at: dict[str, float] = field(default_factory=dict)
+    _lock: Lock = field(default_factory=Lock)
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        from prefect.artifacts import create_progress_artifact, update_progress_artifact
+
+        with self._lock:
+            now = time.monotonic()
+            is_due = now - self._shown_at.setdefault(stage, now) > _SECONDS_AN_UPDATE
+            if stage in self._bars and (is_due or done == total):
+                update_progress_artifact(self._bars[stage], 100 * done / total)
+            elif is_due:
+                self._bars[stage] = create_progress_artifact(100 * done / total, description=stage)
+            if done == total:
+                self._bars.pop(stage, None)
+                del self._shown_at[stage]
+            elif is_due:
+                self._shown_at[stage] = now

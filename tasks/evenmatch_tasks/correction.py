@@ -1,0 +1,97 @@
+"""Fitting a transform on one rally, once it is known to be apart from those that judge it."""
+
+from typing import TYPE_CHECKING
+
+from evenmatch.scoring.thresholds import USUAL_TARGETS
+from evenmatch.storage import files
+from evenmatch.storage.store import Facts
+from evenmatch.studies.rallies import Rally
+from evenmatch.studies.trials import SAME_SET, Trial
+from evenmatch_schemas import stages
+from evenmatch_tasks.session import Session, stage
+
+if TYPE_CHECKING:
+    from evenmatch.transforms import Transform
+
+
+@stage("check splits")
+def check_splits(session: Session, fit: Rally, trial: Trial) -> None:
+    """Refuse leakage between the fitting set and each set that judges the transform."""
+    for judged, role in trial.judged:
+        if role != SAME_SET:
+            _check_split(session, fit, judged, is_mated=False)
+    if trial.mated:
+        _check_split(session, fit, trial.mated, is_mated=True)
+
+
+def _check_split(session: Session, fit: Rally, judged: Rally, *, is_mated: bool) -> None:
+    def make(location: str) -> Facts:
+        from evenmatch.transforms import returning_subjects
+
+        facts: Facts = {
+            "contracts": [stages.splits(fit, judged, may_share_subjects=is_mated).enforce()]
+        }
+        if not is_mated and fit.has_embeddings and judged.has_embeddings:
+            found = returning_subjects(
+                judged.embedded.embeddings,
+                judged.population,
+                fit.embedded.embeddings,
+                fit.population,
+            )
+            files.write_json(f"{location}/returning.json", found.to_dict("records"))
+            if len(found):
+                facts["notes"] = [
+                    f"{len(found):,} subjects of {judged.name} may be in {fit.name} under other ids, "
+                    "which would flatter the transform. See review.csv."
+                ]
+        return facts
+
+    inputs = fit.fingerprint, fit.identity, judged.fingerprint, judged.identity, is_mated
+    session.keep((judged.name, judged.matcher, f"fitted on {fit.name}", "splits"), inputs, make)
+
+
+@stage("fit")
+def fit(session: Session, rally: Rally, mated: Rally | None) -> list["Transform"]:
+    """Fit each of the study's methods, with hyper-parameters from the fitting subjects alone."""
+    return [_fit(session, rally, mated, method) for method in session.plan.study.fitted_methods]
+
+
+def _fit(session: Session, rally: Rally, mated: Rally | None, method: str) -> "Transform":
+    from evenmatch.transforms import fit_transform, load_transform
+
+    study = session.plan.study
+    target = (study.fmr or USUAL_TARGETS)[0]
+
+    def make(location: str) -> Facts:
+        transform = fit_transform(
+            rally.embedded.embeddings,
+            rally.population,
+            method=method,
+            mated=(mated.embedded.embeddings, mated.population) if mated else None,
+            target_fmr=target,
+            fnmr_budget=study.fnmr_budget,
+            seed=study.seed,
+            matcher=rally.identity,
+        )
+        with files.written_here(f"{location}/transform.npz") as path:
+            transform.save(path)
+        return {}
+
+    inputs = (
+        rally.fingerprint,
+        rally.identity,
+        mated and mated.fingerprint,
+        target,
+        study.fnmr_budget,
+        study.seed,
+    )
+    output = session.keep((rally.name, rally.matcher, method, "transform"), inputs, make)
+    return load_transform(files.local_copy(f"{output.location}/transform.npz"))
+
+
+def transform_in_use(session: Session) -> list["Transform"]:
+    if not (path := session.plan.study.transform):
+        return []
+    from evenmatch.transforms import load_transform
+
+    return [load_transform(files.local_copy(files.join(session.plan.base, path)))]
