@@ -156,7 +156,7 @@ def test_folds_hold_out_whole_subjects_and_count_their_pairs():
     embeddings, labels = people(6, cohorts=(14, 11, 10), images=(1, 4))
     everyone = Samples.of(embeddings, populate(labels, ["group"])).people()
     rng = np.random.default_rng(0)
-    folds = Folds.draw(everyone, 1e4, rng)
+    folds = Folds.draw(everyone, rng, folds=4, pairs_wanted=1e4)
     for held_out, training in zip(folds.held_out, folds.training_sets(), strict=True):
         assert len(set(everyone.subject[held_out])) + len(training.subject_cohort) == 35
 

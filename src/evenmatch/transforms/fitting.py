@@ -52,7 +52,8 @@ def fit_transform(
     rng = np.random.default_rng(seed)
     clustering = linear.clustering_table(people, shuffles, rng)
     # `svd` has nothing to choose, and needs only enough false matches to place a threshold.
-    folds = Folds.draw(people, (40 if method == "svd" else 4000) / target_fmr, rng)
+    count, false_matches = (2, 80) if method == "svd" else (4, 4000)
+    folds = Folds.draw(people, rng, folds=count, pairs_wanted=false_matches / target_fmr)
     judge = Judge(folds, others, float(target_fmr), seed)
     candidates = candidates_for(method, folds, clustering, target_fmr, rng)
     original, *trials = map(judge.trial, candidates)

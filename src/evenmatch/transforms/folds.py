@@ -10,7 +10,6 @@ import numpy as np
 from evenmatch.transforms.correction import SIDES, Correction
 from evenmatch.transforms.people import People
 
-_FOLDS = 4
 _MOST_ROUNDS = 5
 _MOST_HELD_OUT = 1500  # samples in a fold, whose pairs are all scored at once
 _ERRORS_A_CELL = 30
@@ -25,18 +24,18 @@ class Folds:
     held_out: Sequence[np.ndarray]  # for each fold, its samples
 
     @classmethod
-    def draw(cls, people: People, pairs_wanted: float, rng: np.random.Generator) -> "Folds":
+    def draw(
+        cls, people: People, rng: np.random.Generator, *, folds: int, pairs_wanted: float
+    ) -> "Folds":
         """Split each cohort evenly, again and again until the folds hold enough pairs."""
-        samples = len(people.subject)
-        folds = max(_FOLDS, ceil(samples / _MOST_HELD_OUT))
-        count = np.clip(ceil(pairs_wanted / ((samples / folds) ** 2 / 2) / _FOLDS), 1, _MOST_ROUNDS)
+        samples, subjects = len(people.subject), len(people.subject_cohort)
+        parts = max(folds, ceil(samples / _MOST_HELD_OUT))
+        rounds = min(ceil(pairs_wanted / (folds * (samples / parts) ** 2 / 2)), _MOST_ROUNDS)
         held_out: list[np.ndarray] = []
-        while len(held_out) < count * _FOLDS:
-            subjects = len(people.subject_cohort)
+        while (missing := rounds * folds - len(held_out)) > 0:
             order = np.lexsort((rng.random(subjects), people.subject_cohort))
-            fold = (np.argsort(order) % folds)[people.subject]
-            wanted = min(folds, count * _FOLDS - len(held_out))
-            held_out += [np.flatnonzero(fold == one) for one in range(wanted)]
+            part = (np.argsort(order) % parts)[people.subject]
+            held_out += [np.flatnonzero(part == one) for one in range(min(parts, missing))]
         return cls(people, held_out)
 
     def training_sets(self) -> Iterator[People]:

@@ -16,7 +16,7 @@ from evenmatch.transforms.people import People
 from evenmatch.transforms.vectors import paired
 
 _RESAMPLES = 200
-_SURE = 1.645  # standard errors, for one-sided 95%
+_SURE = 2  # standard errors
 _LEAST_MISSES = 10  # with fewer false non-matches, a ratio near the budget cannot be seen
 
 
@@ -80,14 +80,13 @@ class Judge:
         return Trial(candidate, threshold, errors, fmr, misses, gini(resampled))
 
     def is_unfair(self, trial: Trial) -> bool:
-        """Whether its GARBE exceeds that of 99% of shuffled labellings."""
+        """Whether its GARBE exceeds that of every shuffled labelling."""
         rng = np.random.default_rng(self.seed)
         cohort = self.folds.people.subject_cohort
         errors, everyone = trial.false_matches, np.ones(len(cohort))
-        shuffled = [
-            self._rates(errors, rng.permutation(cohort), everyone) for _ in range(_RESAMPLES)
-        ]
-        return bool(trial.garbe > np.percentile(gini(np.reshape(shuffled, (_RESAMPLES, -1))), 99))
+        shuffled = (rng.permutation(cohort) for _ in range(_RESAMPLES))
+        by_chance = gini(np.array([self._rates(errors, one, everyone).ravel() for one in shuffled]))
+        return bool((trial.garbe > by_chance).all())
 
     def _rates(self, errors: np.ndarray, cohort: np.ndarray, weight: np.ndarray) -> np.ndarray:
         trials = self.folds.trials(cohort, weight)

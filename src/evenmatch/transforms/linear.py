@@ -6,25 +6,23 @@ import pandas as pd
 from evenmatch.measures.clustering import clustering_index
 from evenmatch.transforms.correction import SHORTEST, Correction
 from evenmatch.transforms.people import People, sums_by
-from evenmatch.transforms.vectors import blocks, principal
+from evenmatch.transforms.vectors import principal
 
 _MOST_DAMPED = 64  # each costs the scoring pass one more column
+_SHUFFLES_AT_ONCE = 250
 
 
 def clustering_table(people: People, shuffles: int, rng: np.random.Generator) -> pd.DataFrame:
     """Each component's clustering index, and the 99th percentile that shuffled labels give it."""
     components = people.centroids @ people.axes.T
     cohort = people.subject_cohort.astype(np.uint8)
-    null = [
-        clustering_index(components, rng.permuted(np.tile(cohort, (len(some), 1)), axis=1))
-        for some in (range(shuffles)[block] for block in blocks(shuffles, len(cohort) // 16))
-    ]
-    return pd.DataFrame(
-        {
-            "index": clustering_index(components, cohort),
-            "null_99": np.percentile(np.concatenate(null), 99, axis=0),
-        }
-    )
+    coarse = components.astype(np.float32)  # ample for a percentile, and twice as quick
+    null = []
+    for done in range(0, shuffles, _SHUFFLES_AT_ONCE):
+        labellings = np.tile(cohort, (min(_SHUFFLES_AT_ONCE, shuffles - done), 1))
+        null.append(clustering_index(coarse, rng.permuted(labellings, axis=1)))
+    null_99 = np.percentile(np.concatenate(null), 99, axis=0).astype(float)
+    return pd.DataFrame({"index": clustering_index(components, cohort), "null_99": null_99})
 
 
 def remove_components(people: People, *, components: np.ndarray) -> Correction:

@@ -39,13 +39,12 @@ class People:
     @cached_property
     def axes(self) -> np.ndarray:
         """The right singular vectors of the uncentred centroids, largest first, as rows."""
-        subjects, dimensions = self.centroids.shape
-        if dimensions > 2 * subjects:
-            _, singular, axes = np.linalg.svd(self.centroids, full_matrices=False)
-            energy = singular**2
-        else:  # the same vectors, several times sooner
-            energy, axes = principal(self.centroids.T @ self.centroids)
-        return axes[energy > 1e-13 * energy[0]]
+        # The smaller Gram matrix gives them several times sooner than an SVD does.
+        rows = self.centroids
+        is_wide = len(rows) < self.dimensions
+        energy, axes = principal(rows @ rows.T if is_wide else rows.T @ rows)
+        axes = axes[energy > 1e-12 * energy[0]]
+        return unit(axes @ rows) if is_wide else axes
 
     @cached_property
     def cohort_sizes(self) -> np.ndarray:
