@@ -41,8 +41,8 @@ def _check_split(session: Session, fit: Rally, judged: Rally, *, is_mated: bool)
             files.write_json(f"{location}/returning.json", found.to_dict("records"))
             if len(found):
                 facts["notes"] = [
-                    f"{len(found):,} subjects of {judged.name} may be in {fit.name} under other ids, "
-                    "which would flatter the transform. See review.csv."
+                    f"Subjects of {judged.name} who may be in {fit.name} under other ids, which "
+ f"would flatter the transform: {len(found):,}. See review.csv."
                 ]
         return facts
 

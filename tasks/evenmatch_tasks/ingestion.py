@@ -79,11 +79,11 @@ def ingest(session: Session, source: Source, matcher: str) -> Samples:
         session.store.register(session.place, kept["subject"], samples.photo)
         replace(samples, table=kept).save(location)
         left_out = {
-            "have withdrawn consent": len(table) - len(kept),
-            "are in the exclusions file": len(kept) - len(used),
+            "because consent was withdrawn": len(table) - len(kept),
+            "by the exclusions file": len(kept) - len(used),
         }
         notes = [
-            f"{count:,} samples of {source.name} are left out, as they {why}."
+            f"Samples of {source.name} left out {why}: {count:,}."
             for why, count in left_out.items()
             if count
         ]

@@ -164,8 +164,7 @@ def _provenance(session: Session, measured: Sequence[Measured]) -> dict[str, Any
             mode="json", exclude={"transform", "matchers"}, exclude_none=True
         ),
         "transforms": sorted({t.fingerprint for one in measured for t in one.audit.transforms}),
-        "stages": stages,
-    }
+    } | stages
 
 
 def _write_samples(session: Session, measured: Sequence[Measured], staging: Path) -> None:

@@ -113,7 +113,8 @@ def test_the_bootstrap_picks_the_threshold_anew(case):
         errors, trials = (of_cohort.T @ (x | x.T) @ of_cohort for x in (pairs & is_error, pairs))
         replicates.append(gini((errors / trials).ravel()))
     low, median, high = inference.quantiles(np.array(replicates), [0.025, 0.5, 0.975])
-    expected = np.array([low, high]) - median + float(case.audit["garbe"])
+    shift = float(case.audit["garbe"]) - median
+    expected = [low + min(shift, 0), high + max(shift, 0)]
     assert [case.audit["garbe_low"], case.audit["garbe_high"]] == pytest.approx(expected)
 
 

@@ -4,36 +4,29 @@ import numpy as np
 
 from evenmatch.measures.view import Values
 
-RATIOS = ("ineq", "ineq_within", "max_over_geomean")
+_RATIOS = ("ineq", "ineq_within", "max_over_geomean")
 _FAIRER_WHEN_HIGHER = ("fdr",)
 
 
-def recentred(name: str, value: np.ndarray, replicates: np.ndarray) -> np.ndarray:
-    """Move replicates so that their median is the estimate.
+def interval(name: str, value: np.ndarray, replicates: np.ndarray) -> Values:
+    """The bootstrap's 95% interval, stretched to cover its own copy centred on the estimate.
 
-    A replicate holds a quarter of the pairs, and noise alone makes a summary look less fair, so
-    they sit to one side of it. Ratios move by a factor, and stay at or above 1.
+    A replicate holds a quarter of the pairs, and noise alone makes a summary look less fair. So
+    the replicates of a nearly fair matcher all lie to one side of the estimate.
     """
-    median = quantiles(replicates, [0.5])[0]
-    if name in RATIOS:
-        return np.maximum(replicates * (value / median), 1)
-    return np.clip(replicates + (value - median), 0, 1)
-
-
-def interval(name: str, replicates: np.ndarray) -> Values:
-    low, high = quantiles(replicates, [0.025, 0.975])
-    return {f"{name}_low": low, f"{name}_high": high}
+    low, median, high = quantiles(replicates, [0.025, 0.5, 0.975])
+    ends = np.array([low, high])
+    if name in _RATIOS:
+        centred = np.maximum(ends * (value / median), 1)
+    else:
+        centred = ends + (value - median)
+        centred = centred if name.endswith("_change") else centred.clip(0, 1)
+    return {f"{name}_low": np.minimum(low, centred[0]), f"{name}_high": np.maximum(high, centred[1])}
 
 
 def change(name: str, before: np.ndarray, after: np.ndarray, differences: np.ndarray) -> Values:
     """After less before, with an interval from replicates that kept the same subjects."""
-    low, median, high = quantiles(differences, [0.025, 0.5, 0.975])
-    moved = after - before
-    return {
-        f"{name}_change": moved,
-        f"{name}_change_low": moved + (low - median),
-        f"{name}_change_high": moved + (high - median),
-    }
+    return {f"{name}_change": after - before} | interval(f"{name}_change", after - before, differences)
 
 
 def against_chance(name: str, value: np.ndarray, by_chance: np.ndarray) -> Values:

@@ -44,9 +44,8 @@ def net_clustering(
             drawn = replace(resampling, resamples=min(resampling.resamples, _MOST_RESAMPLES)).map(
                 replicate
             )
-    replicates = inference.recentred(NAME, value, drawn["bootstrap"])
-    found = {NAME: value} | inference.interval(NAME, replicates)
-    return found | inference.against_chance(NAME, value, drawn["chance"]), replicates
+    found = {NAME: value} | inference.interval(NAME, value, drawn["bootstrap"])
+    return found | inference.against_chance(NAME, value, drawn["chance"]), drawn["bootstrap"]
 
 
 def _sums(

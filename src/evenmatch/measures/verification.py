@@ -90,8 +90,7 @@ class Verification:
         if self.resampling.resamples and np.isfinite(errors.threshold):
             point.replicates = self.resampling.map(replicate)
         for name in SUMMARIES:
-            centred = inference.recentred(name, values[name], point.replicates[name])
-            values |= inference.interval(name, centred)
+            values |= inference.interval(name, values[name], point.replicates[name])
         return point
 
     def _against_chance(self, errors: Errors, resampler: Resampler, values: Values) -> Values:
@@ -133,9 +132,6 @@ def _changes(before: Point, after: Point) -> Values:
     for name in CHANGING:
         paired = min(len(before.replicates[name]), len(after.replicates[name]))
         old, new = before.replicates[name][:paired], after.replicates[name][:paired]
-        if name in SUMMARIES:
-            old = inference.recentred(name, before.values[name], old)
-            new = inference.recentred(name, after.values[name], new)
         found |= inference.change(name, before.values[name], after.values[name], new - old)
     return found
 

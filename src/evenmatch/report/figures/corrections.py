@@ -47,11 +47,7 @@ def fairness_against_fnmr(transform: "Transform", *, is_synthetic: bool = False)
     cost = table["fnmr" if has_cost else "rank"]
     with chart(1, (9, 3.4), is_synthetic=is_synthetic) as (figure, [axes]):
         axes.plot(cost, table["garbe"], "o", color=GREY)
-        is_named = (
-            table["is_chosen"]
-            | (table["name"] == "none")
-            | (table["garbe"] == table["garbe"].min())
-        )
+        is_named = table["is_chosen"] | (table["name"] == "none")
         for x, row in zip(cost[is_named], table[is_named].itertuples(), strict=True):
             axes.plot(
                 x,
