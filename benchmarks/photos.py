@@ -121,8 +121,3 @@ def sface_runtimes(weights) -> dict[str, Callable[[], object]]:
         compiled = openvino.Core().compile_model(weights.path, "CPU", settings)
         runtimes["OpenVINO"] = partial(compiled, face)
     return runtimes
-
-
-if __name__ == "__main__":
-    for what, value, unit in measure():
-        print(f"{what:45} {value:8.2f} {unit}")

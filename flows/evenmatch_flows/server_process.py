@@ -1,6 +1,7 @@
 """Prefect's server as a child process, which ends when its standard input does."""
 
 import asyncio
+import gc
 import os
 import sys
 import threading
@@ -24,6 +25,7 @@ def main(port: int, *, has_ui: bool) -> None:
     os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
     os.environ["PREFECT_SERVER_REGISTER_BLOCKS_ON_START"] = str(has_ui)
 
+    gc.set_threshold(500_000)
     import uvicorn
     from prefect.server.api.server import create_app
 

@@ -32,5 +32,7 @@ KEPT_PAIRS = Limit(
 SHUFFLES = Limit(100_000, "shuffles", "The paper uses 1,000.")
 TRANSFORM_BYTES = Limit(2**30, "bytes", "Check that it is a transform file.")
 PIXELS = Limit(120_000_000, "pixels", "Scale the photo down.")
-SHEET_CELLS = Limit(50_000_000, "cells", "Delete stray cells far from the table, or save it as CSV.")
+SHEET_CELLS = Limit(
+    50_000_000, "cells", "Delete stray cells far from the table, or save it as CSV."
+)
 TABLE_ROWS = Limit(5_000_000, "rows", "Audit a subset of the subjects.")

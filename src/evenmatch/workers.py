@@ -49,6 +49,8 @@ class Workers:
         """Do each job in this process, a thread a core."""
         import dask.threaded
 
+        if len(jobs) == 1 and not stage:
+            return [work(jobs[0])]
         finished = []
 
         def one(place: int) -> Done:

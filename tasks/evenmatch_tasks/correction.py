@@ -42,7 +42,7 @@ def _check_split(session: Session, fit: Rally, judged: Rally, *, is_mated: bool)
             if len(found):
                 facts["notes"] = [
                     f"Subjects of {judged.name} who may be in {fit.name} under other ids, which "
- f"would flatter the transform: {len(found):,}. See review.csv."
+                    f"would flatter the transform: {len(found):,}. See review.csv."
                 ]
         return facts
 

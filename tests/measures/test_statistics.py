@@ -139,7 +139,9 @@ def test_distributions(case):
         )
         assert found["fnmr_curve"].values == pytest.approx((mated < edges).mean(axis=1))
         assert found["eer"] == pytest.approx(eer, abs=0.006)
-        assert found["mated_low_tail"] == pytest.approx(np.quantile(mated, 0.01))
+        assert found["mated_low_tail"] == pytest.approx(
+            np.quantile(mated, 0.01, method="inverted_cdf")
+        )
         for kind, scores in (("mated", mated), ("nonmated", nonmated)):
             expected = stats.ks_2samp(scores, case.within(0, kind == "mated")).statistic
             assert found[f"ks_{kind}"][0] == pytest.approx(expected, abs=0.01)

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -34,6 +35,7 @@ def commands() -> None:
 
 def main() -> None:
     os.umask(0o077)  # the data is biometric
+    gc.set_threshold(500_000)  # collecting during the large imports would cost a second
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         commands()
@@ -42,3 +44,5 @@ def main() -> None:
 
         terminal.say_error(error)
         sys.exit(status_of(error))
+    finally:
+        gc.freeze()  # nor is a last collection at exit of any use

@@ -4,33 +4,29 @@ import numpy as np
 
 from evenmatch.measures.intervals import rate
 from evenmatch.measures.view import Values, View
-from evenmatch.scoring.reductions import BINS
+from evenmatch.scoring.design import cohort_sums
 
 COARSENING = 4  # results hold every fourth bin edge
 LOW_TAIL = 0.01
 
 
-def mated_histogram(view: View) -> np.ndarray:
-    bins = view.mated_cohort.astype(np.intp) * BINS + view.scores.scale.bin_of(view.mated.score)
-    return np.bincount(bins, minlength=view.cohorts * BINS).reshape(view.cohorts, BINS)
-
-
 def distributions(view: View) -> Values:
-    nonmated, mated = view.histogram[: view.cohorts], mated_histogram(view)
+    nonmated, mated = view.histogram[: view.cohorts], view.mated_sums[0]
     found = _curves(nonmated, mated)
     pooled = _curves(view.histogram.sum(axis=0), mated.sum(axis=0))
     found |= {f"pooled_{name}": values for name, values in pooled.items()}
     for kind, counts in (("nonmated", nonmated), ("mated", mated)):
         shares = share_below(counts)
         found[f"ks_{kind}"] = np.array([np.abs(shares - one).max(axis=1) for one in shares])
-    return found | _moments(view, nonmated.sum(axis=1), mated.sum(axis=1))
+    return found | _moments(view)
 
 
 def own_thresholds(view: View, point: int, shared_fnmr: np.ndarray) -> Values:
     """The threshold that each cohort would need for the target by itself, and its FNMR there."""
     thresholds = view.reductions.cohort_threshold[view.subset, point]
-    is_missed = view.mated.score <= thresholds[view.mated_cohort]
-    missed, trials = (np.bincount(view.mated_cohort, x, view.cohorts) for x in (is_missed, None))
+    missed, trials = cohort_sums(
+        view.population, [view.false_nonmatches(thresholds), view.mated_per_subject]
+    )
     fnmr = np.where(np.isnan(thresholds), np.nan, rate(missed, trials))
     chosen = view.is_summarised(view.population)
     own, shared = (np.subtract.outer(x[chosen], x[chosen]) for x in (fnmr, shared_fnmr))
@@ -66,22 +62,24 @@ def _crossing(fmr: np.ndarray, fnmr: np.ndarray) -> float:
     return np.nan if np.isnan(fmr[0] + fnmr[0]) else float(np.interp(0, fnmr - fmr, fmr))
 
 
-def _moments(view: View, nonmated_pairs: np.ndarray, mated_pairs: np.ndarray) -> Values:
-    sums = view.reductions.moments[view.subset, : view.cohorts]
-    nonmated_mean, mean_square = rate(sums.T, nonmated_pairs)
-    nonmated_variance = np.maximum(mean_square - nonmated_mean**2, 0)
-    cohort, scores = view.mated_cohort, view.mated.score
-    mated_mean = rate(np.bincount(cohort, scores, view.cohorts), mated_pairs)
-    squares = np.bincount(cohort, (scores - mated_mean[cohort]) ** 2, view.cohorts)
-    mated_variance = rate(squares, mated_pairs)
-    by_cohort = scores[np.argsort(cohort.astype(np.int8), kind="stable")]
-    parts = np.split(by_cohort, mated_pairs.cumsum()[:-1])
-    deviation = np.sqrt((mated_variance + nonmated_variance) / 2)
-    return {
-        "nonmated_mean": nonmated_mean,
-        "nonmated_sd": np.sqrt(nonmated_variance),
-        "mated_mean": mated_mean,
-        "mated_sd": np.sqrt(mated_variance),
-        "mated_low_tail": np.array([np.quantile(x, LOW_TAIL) if len(x) else np.nan for x in parts]),
-        "d_prime": rate(np.abs(mated_mean - nonmated_mean), deviation),
+def _moments(view: View) -> Values:
+    found = {"mated_low_tail": _low_tail(view)}
+    nonmated = view.histogram[: view.cohorts], view.reductions.moments[view.subset, : view.cohorts]
+    for kind, (histogram, sums) in (("nonmated", nonmated), ("mated", view.mated_sums)):
+        mean, mean_square = rate(sums.T, histogram.sum(axis=1))
+        found |= {f"{kind}_mean": mean, f"{kind}_sd": np.sqrt(np.maximum(mean_square - mean**2, 0))}
+    deviation = np.hypot(found["mated_sd"], found["nonmated_sd"]) / np.sqrt(2)
+    return found | {
+        "d_prime": rate(np.abs(found["mated_mean"] - found["nonmated_mean"]), deviation)
     }
+
+
+def _low_tail(view: View) -> np.ndarray:
+    """The lowest mated score that 1% of each cohort's are at or below. Only low ones are sorted."""
+    running, scale = view.mated_sums[0].cumsum(axis=1), view.scores.scale
+    rank = np.ceil(LOW_TAIL * running[:, -1]).astype(int)
+    last_bin = (running < rank[:, None]).sum(axis=1).max()
+    low = view.mated[view.mated.score < np.append(scale.edges[1:], np.inf)[last_bin]]
+    cohort = view.population.cohort[low.probe]
+    scores = [np.sort(low.score[cohort == one]) for one in range(view.cohorts)]
+    return np.array([one[k - 1] if k else np.nan for one, k in zip(scores, rank, strict=True)])

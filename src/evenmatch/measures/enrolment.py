@@ -63,6 +63,7 @@ def discarding(view: View, threshold: float, quality: np.ndarray) -> Values:
         )
         return counts.reshape(view.cohorts, -1)[:, :0:-1].cumsum(axis=1)[:, ::-1]
 
+    mated_cohort = view.population.cohort[mated.probe]
     samples = left(cohort, survived[view.members])
     steps, is_missed = (
         np.minimum(survived[mated.probe], survived[mated.reference]),
@@ -71,7 +72,7 @@ def discarding(view: View, threshold: float, quality: np.ndarray) -> Values:
     return {
         "share_discarded": 1 - rate(samples, samples[:, :1]),
         "fnmr_after_discard": rate(
-            left(view.mated_cohort[is_missed], steps[is_missed]), left(view.mated_cohort, steps)
+            left(mated_cohort[is_missed], steps[is_missed]), left(mated_cohort, steps)
         ),
     }
 

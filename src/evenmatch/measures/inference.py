@@ -21,12 +21,17 @@ def interval(name: str, value: np.ndarray, replicates: np.ndarray) -> Values:
     else:
         centred = ends + (value - median)
         centred = centred if name.endswith("_change") else centred.clip(0, 1)
-    return {f"{name}_low": np.minimum(low, centred[0]), f"{name}_high": np.maximum(high, centred[1])}
+    return {
+        f"{name}_low": np.minimum(low, centred[0]),
+        f"{name}_high": np.maximum(high, centred[1]),
+    }
 
 
 def change(name: str, before: np.ndarray, after: np.ndarray, differences: np.ndarray) -> Values:
     """After less before, with an interval from replicates that kept the same subjects."""
-    return {f"{name}_change": after - before} | interval(f"{name}_change", after - before, differences)
+    return {f"{name}_change": after - before} | interval(
+        f"{name}_change", after - before, differences
+    )
 
 
 def against_chance(name: str, value: np.ndarray, by_chance: np.ndarray) -> Values:

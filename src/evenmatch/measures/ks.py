@@ -5,7 +5,6 @@ The textbook KS p-value takes pairs as independent, and calls equal populations 
 
 import numpy as np
 
-from evenmatch.measures.distributions import mated_histogram
 from evenmatch.measures.intervals import rate
 from evenmatch.measures.resampling import Batch, Replicates, Resampling
 from evenmatch.measures.view import Values, View
@@ -20,7 +19,7 @@ def ks_tests(view: View, distances: Values, resampling: Resampling) -> Values:
     for kind in ("nonmated", "mated"):
         p_value = np.full((view.cohorts, view.cohorts), np.nan)
         if not view.scores.names_subjects:
-            counts = view.histogram[: view.cohorts] if kind == "nonmated" else mated_histogram(view)
+            counts = view.histogram[: view.cohorts] if kind == "nonmated" else view.mated_sums[0]
             p_value = _if_independent(distances[f"ks_{kind}"], counts.sum(axis=1))
         elif resampling.resamples:
             pairs = view.mated if kind == "mated" else view.within_subset(view.reductions.spots)

@@ -33,6 +33,11 @@ def _on_design(view: View) -> Iterator[str]:
         yield "Only some pairs were compared, so there are no identification (1:N) results."
 
 
+def _matches(view: View, threshold: float) -> int:
+    tail = view.reductions.tail
+    return len(view.above(threshold)) if view.subset else np.count_nonzero(tail.score > threshold)
+
+
 def _on_subset(view: View) -> Iterator[str]:
     pairs, names = int(view.histogram.sum()), np.array(view.population.cohorts, object)
     if not len(view.mated):
@@ -46,7 +51,7 @@ def _on_subset(view: View) -> Iterator[str]:
                 f"The data cannot support a target FMR of {target:g}: that takes at least "
                 f"{pairs_needed(target):,} non-mated pairs, and there are {pairs:,}."
             )
-        elif (made := len(view.above(threshold))) < 0.99 * allowed - 1 or not made:
+        elif (made := _matches(view, threshold)) < 0.99 * allowed - 1 or not made:
             yield (
                 f"Scores tie at the threshold for FMR {target:g}, and a tie does not match: "
                 f"{made:,} false matches are counted where the target allows {allowed:,}."

@@ -131,8 +131,12 @@ class Resampler:
 
     @cached_property
     def _mated(self) -> tuple[np.ndarray, np.ndarray]:
-        order = np.argsort(self.view.mated.score)
-        return self.view.mated_subject[order], self.view.mated.score[order]
+        # No replicate's threshold lies above every variant's non-mated scores, unless it is fixed.
+        scores, mated = self.view.scores, self.view.mated
+        tops = [one.tail.score.max(initial=one.floor.max()) for one in scores.variants.values()]
+        mated = mated[mated.score <= max(*tops, *scores.points.thresholds, -np.inf)]
+        order = np.argsort(mated.score)
+        return self.view.population.subject[mated.probe[order]], mated.score[order]
 
 
 def independent_draws(batch: Batch, observed: Counts, *, is_chance: bool) -> Counts:

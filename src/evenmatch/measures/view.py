@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from evenmatch.jit import kernel
 from evenmatch.population import UNLABELLED, Population
 from evenmatch.scoring import design
-from evenmatch.scoring.reductions import Pairs, Reductions, Scores, cell_table
+from evenmatch.scoring.reductions import BINS, Pairs, Reductions, Scores, cell_table, count_score
 
 Values = dict[str, np.ndarray]
 
@@ -51,16 +52,15 @@ class View:
         return self.within_subset(self.reductions.mated)
 
     @cached_property
-    def mated_subject(self) -> np.ndarray:
-        return self.population.subject.take(self.mated.probe)
-
-    @cached_property
-    def mated_cohort(self) -> np.ndarray:
-        return self.population.subject_cohort.take(self.mated_subject)
-
-    @cached_property
     def mated_per_subject(self) -> np.ndarray:
-        return np.bincount(self.mated_subject, minlength=len(self.population.subject_ids))
+        return self.false_nonmatches(np.inf)
+
+    @cached_property
+    def mated_sums(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each cohort's histogram of mated scores, and their sum and sum of squares."""
+        scale, mated = self.scores.scale, self.mated
+        cohort = self.population.cohort
+        return _sums(mated.probe, mated.score, cohort, self.cohorts, scale.start, scale.width)
 
     @cached_property
     def histogram(self) -> np.ndarray:
@@ -99,17 +99,63 @@ class View:
         return self.within_subset(tail[tail.score > threshold])
 
     def false_matches(self, threshold: float) -> SubjectPairs:
-        errors, subjects = self.above(threshold), len(self.population.subject_ids)
-        one, other = (self.population.subject.take(x) for x in (errors.probe, errors.reference))
-        keys = np.minimum(one, other).astype(np.int64) << 32 | np.maximum(one, other)
-        if subjects == len(self.population) and self.scores.names_subjects:
-            return SubjectPairs(one, other, np.ones(len(one), np.int32))
+        tail, subject = self.reductions.tail, np.where(self.members, self.population.subject, -1)
+        keys = _keys_above(tail.probe, tail.reference, tail.score, threshold, subject)
         keys.sort()
-        starts = np.flatnonzero(np.diff(keys, prepend=-1))
-        keys, counts = keys[starts], np.diff(starts, append=len(keys)).astype(np.int32)
-        return SubjectPairs((keys >> 32).astype(np.int32), keys.astype(np.int32), counts)
+        return SubjectPairs(*_runs(keys))
 
-    def false_nonmatches(self, threshold: float) -> np.ndarray:
-        """Each subject's mated pairs that do not match."""
-        missed = self.mated_subject[self.mated.score <= threshold]
-        return np.bincount(missed, minlength=len(self.population.subject_ids))
+    def false_nonmatches(self, threshold: float | np.ndarray) -> np.ndarray:
+        """Each subject's mated pairs that do not match, at one threshold or at each cohort's."""
+        population = self.population
+        thresholds = np.full(self.cohorts, threshold, float)[population.subject_cohort]
+        return _at_or_below(self.mated.probe, self.mated.score, population.subject, thresholds)
+
+
+@kernel
+def _keys_above(
+    ones: np.ndarray, others: np.ndarray, scores: np.ndarray, threshold: float, subject: np.ndarray
+) -> np.ndarray:
+    """A key for the two subjects of each pair that matches. A subject of -1 takes no part."""
+    keys, count = np.empty(len(scores) + 1, np.int64), 0
+    for pair in range(len(scores)):
+        one, other = np.int64(subject[ones[pair]]), np.int64(subject[others[pair]])
+        keys[count] = min(one, other) << 32 | max(one, other)
+        count += (scores[pair] > threshold) & (min(one, other) >= 0)
+    return keys[:count]
+
+
+@kernel
+def _runs(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each distinct key's two subjects, and how often it occurs."""
+    found, last = np.zeros((3, len(keys)), np.int32), -1
+    for place, key in enumerate(keys):
+        last += place == 0 or key != keys[place - 1]
+        found[0, last], found[1, last] = key >> 32, key & 0xFFFFFFFF
+        found[2, last] += 1
+    return found[0, : last + 1], found[1, : last + 1], found[2, : last + 1]
+
+
+@kernel
+def _at_or_below(
+    rows: np.ndarray, scores: np.ndarray, subject: np.ndarray, thresholds: np.ndarray
+) -> np.ndarray:
+    counts = np.zeros(len(thresholds), np.int64)
+    for pair in range(len(scores)):
+        if scores[pair] <= thresholds[subject[rows[pair]]]:
+            counts[subject[rows[pair]]] += 1
+    return counts
+
+
+@kernel
+def _sums(
+    rows: np.ndarray,
+    scores: np.ndarray,
+    cohort: np.ndarray,
+    cohorts: int,
+    start: float,
+    width: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    histogram, moments = np.zeros((cohorts, BINS), np.int64), np.zeros((cohorts, 2))
+    for pair in range(len(scores)):
+        count_score(scores[pair], cohort[rows[pair]], start, width, histogram, moments)
+    return histogram, moments

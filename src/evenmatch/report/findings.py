@@ -131,7 +131,9 @@ def _false_matches(audit: Slice) -> Finding:
 def _false_nonmatches(audit: Slice) -> Finding:
     if not audit["pooled_mated_pairs"] and "mated_check_pooled_fnmr" in audit:
         seen = _rate(audit, "fnmr", (), "mated_check_pooled_")
-        detail = f"No subject here has two samples. At this threshold, the mated check's FNMR is {seen}."
+        detail = (
+            f"No subject here has two samples. At this threshold, the mated check's FNMR is {seen}."
+        )
         return Finding("False non-matches were measured on another dataset", detail)
     if not audit["pooled_mated_pairs"]:
         return Finding(

@@ -1,5 +1,6 @@
 """Scoring every pair of embeddings, or every probe against every reference."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
@@ -24,6 +25,7 @@ from evenmatch.scoring.searches import SearchLog
 from evenmatch.scoring.settling import Tail
 from evenmatch.scoring.thresholds import OperatingPoints
 from evenmatch.scoring.tiles import TILE, Block, Tally, reduce_block, rescored
+from evenmatch.workers import Workers
 
 _PILOT_SAMPLES = 1024
 _MOST_PILOT_STEP = 12
@@ -98,8 +100,9 @@ def score_all_pairs(
     is_nonmated = population.subject[spots[0]] != population.subject[spots[1]]
     reduced: list[Reductions] = []
     for place, variant in enumerate(variants):
-        kept = Pairs.join(task.pop(0).tail for task in tallies)
-        kept = Pairs(layout.order.take(kept.probe), layout.order.take(kept.reference), kept.score)
+        own = [task.pop(0) for task in tallies]
+        kept, depth = _joined(own, layout.order, workers), _depth(own, pairs.shape) + errors[place]
+        del own
         tail = Tail(kept, errors[place], variant.of)
         thresholds = tail.thresholds(population, points, pairs, floors[place])
         for old in reduced[0].threshold.ravel() if reduced else ():
@@ -114,7 +117,7 @@ def score_all_pairs(
                 floor,
                 variant.of(spots[0][is_nonmated], spots[1][is_nonmated]),
                 *thresholds,
-                _searches(variant, population, mated_scores, kept, floor),
+                _searches(variant, population, mated_scores, kept, depth),
             )
         )
     return Scores(population, points, Scale(), dict(zip(by_name, reduced, strict=True)))
@@ -144,6 +147,31 @@ def _reach(tallies: list[list[Tally]], needed: np.ndarray) -> bool:
         for task in tallies
         for variant, tally in enumerate(task)
     )
+
+
+def _depth(tallies: list[Tally], shape: tuple[int, ...]) -> np.ndarray:
+    """For each subset, the score above which every task kept all its pairs."""
+    highest = np.full(math.prod(shape), -np.inf)
+    for tally in tallies:
+        highest[tally.slots] = np.maximum(highest[tally.slots], tally.floors)
+    return np.maximum.accumulate(highest.reshape(shape).max(axis=1)[::-1])[::-1]
+
+
+def _joined(tallies: list[Tally], order: np.ndarray, workers: Workers) -> Pairs:
+    """One tail, which names samples by their rows."""
+    ends = np.cumsum([0, *(len(tally.tail) for tally in tallies)])
+    joined = Pairs(*np.empty((2, ends[-1]), np.int32), np.empty(ends[-1]))
+
+    def fill(task: int) -> None:
+        tail, part = tallies[task].tail, joined[ends[task] : ends[task + 1]]
+        part.probe[:], part.reference[:], part.score[:] = (
+            order[tail.probe],
+            order[tail.reference],
+            tail.score,
+        )
+
+    workers.run_here(fill, range(len(tallies)))
+    return joined
 
 
 def _searches(

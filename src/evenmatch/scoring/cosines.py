@@ -1,6 +1,6 @@
 """Scores of chosen pairs in float64, which decide every count."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from evenmatch.workers import Workers
 
 _GRID = 2.0**40
 _PAIRS_A_JOB = 2**15
+_ROWS_A_JOB = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,27 +19,32 @@ class Cosines:
     embeddings: np.ndarray
     norms: np.ndarray
     rescoring: Rescoring | None = None
-    workers: Workers = Workers()
+    workers: Workers = field(default_factory=Workers)
 
     def of(self, probe: np.ndarray, reference: np.ndarray) -> Pairs:
-        def score(start: int) -> np.ndarray:
+        exact = np.empty(len(probe))
+
+        def score(start: int) -> None:
             rows = probe[start : start + _PAIRS_A_JOB], reference[start : start + _PAIRS_A_JOB]
             scores = _dots(self.embeddings, self.embeddings, *rows)
             scores /= self.norms[rows[0]] * self.norms[rows[1]]
             if (change := self.rescoring) is not None:
                 scores += _dots(change.left, change.right, *rows)
                 scores *= change.scale[rows[0]] * change.scale[rows[1]]
-            return on_grid(scores)
+            exact[start : start + _PAIRS_A_JOB] = on_grid(scores)
 
-        if len(probe) <= _PAIRS_A_JOB:
-            return Pairs(probe, reference, score(0))
-        scores = self.workers.run_here(score, range(0, len(probe), _PAIRS_A_JOB))
-        return Pairs(probe, reference, np.concatenate(scores))
+        self.workers.run_here(score, range(0, len(probe), _PAIRS_A_JOB))
+        return Pairs(probe, reference, exact)
 
     def unit(self, rows: np.ndarray) -> np.ndarray:
         """The rows at unit length, in float32."""
         unit = np.empty((len(rows), self.embeddings.shape[1]), np.float32)
-        _gather_unit(self.embeddings, self.norms, rows, unit)
+
+        def gather(start: int) -> None:
+            part = slice(start, start + _ROWS_A_JOB)
+            _gather_unit(self.embeddings, self.norms, rows[part], unit[part])
+
+        self.workers.run_here(gather, range(0, len(rows), _ROWS_A_JOB))
         return unit
 
     def float32_error(self, rows: np.ndarray) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenmatch import limits
+from evenmatch.jit import kernel
 from evenmatch.population import Population
 
 _SPOTS_A_COHORT = 20_000
@@ -70,7 +71,15 @@ def pairs_with_equal(keys: np.ndarray, population: Population) -> tuple[np.ndarr
     else:
         start, stop = (np.searchsorted(ranked, ranked + 1, side) for side in ("left", "right"))
         stop = np.where(ranked % 2, start, stop)
-    partners = stop - start
-    limits.KEPT_PAIRS.enforce(partners.sum(), "Mated pairs")
-    steps = np.arange(partners.sum()) + np.repeat(stop - partners.cumsum(), partners)
-    return np.repeat(rows, partners), rows[steps]
+    limits.KEPT_PAIRS.enforce((stop - start).sum(), "Mated pairs")
+    return _joined(rows, start, stop)
+
+
+@kernel
+def _joined(rows: np.ndarray, start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    pairs, count = np.empty((2, (stop - start).sum()), np.int32), 0
+    for place in range(len(rows)):
+        for partner in range(start[place], stop[place]):
+            pairs[0, count], pairs[1, count] = rows[place], rows[partner]
+            count += 1
+    return pairs[0], pairs[1]

@@ -13,7 +13,8 @@ from evenmatch.population import Population
 from evenmatch.scoring.reductions import Scale
 from evenmatch.scoring.thresholds import OperatingPoints
 
-_LEAST_PAIRS_A_SAMPLE = 16  # so that most 1:N candidate lists can be read off the tail
+# Enough to resample a small rally, and to read most 1:N candidate lists off the tail.
+_NEEDED_A_SAMPLE, _WANTED_A_SAMPLE = 8, 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ def floors_for(
     subjects = [population.subjects_per_cohort(rows).sum() for rows in population.subsets.values()]
     # Resampling moves a threshold further when there are fewer subjects.
     room = 1.1 + (20 + 10 * caution) / np.sqrt(np.maximum(subjects, 1)) + 0.1 * caution
-    least = _LEAST_PAIRS_A_SAMPLE * population.is_enrolled.sum() * (1 + caution) / 2
+    least = (_WANTED_A_SAMPLE if caution else _NEEDED_A_SAMPLE) * population.is_enrolled.sum()
 
     def reaching(counts: np.ndarray, total: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         expected = wanted * counts.sum(axis=-1) / np.maximum(total, 1)

@@ -21,6 +21,7 @@ from evenmatch.scoring.reductions import (
     Scale,
     Scores,
     by_subset,
+    count_score,
     slot_table,
 )
 from evenmatch.scoring.searches import SearchLog
@@ -130,8 +131,7 @@ def _count(listed: Listed, population: Population, scale: Scale) -> _Counts:
     appearances = np.zeros((2, len(population)), np.int64)
     mated = []
     for chunk in _chunks(listed, population, scale.sign):
-        first = round(scale.start / scale.width)
-        _tally(*chunk, group, slots, 1 / scale.width, first, histogram, moments, met, appearances)
+        _tally(*chunk, group, slots, scale.start, scale.width, histogram, moments, met, appearances)
         mated.append(Pairs(*chunk[:3])[chunk.is_mated])
         limits.KEPT_PAIRS.enforce(sum(map(len, mated)), "Mated pairs")
     if not appearances.any():
@@ -193,8 +193,8 @@ def _tally(
     is_mated: np.ndarray,
     group: np.ndarray,
     slots: np.ndarray,
-    per_unit: float,
-    first_bin: int,
+    start: float,
+    width: float,
     histogram: np.ndarray,
     moments: np.ndarray,
     met: np.ndarray,
@@ -206,9 +206,7 @@ def _tally(
         appearances[1, other] += 1
         if not is_mated[pair]:
             slot = slots[group[one], group[other]]
-            histogram[slot, min(max(int(np.floor(value * per_unit)) - first_bin, 0), BINS - 1)] += 1
-            moments[slot, 0] += value
-            moments[slot, 1] += value * value
+            count_score(value, slot, start, width, histogram, moments)
             met[one, group[other]] += 1
             met[other, group[one]] += 1
 

@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from evenmatch.jit import kernel
 from evenmatch.population import Population
 from evenmatch.scoring.thresholds import OperatingPoints
 
@@ -35,7 +36,7 @@ class Pairs:
 
     @classmethod
     def join(cls, parts: Iterable["Pairs"]) -> "Pairs":
-        parts = [cls(*np.zeros((2, 0), np.int32), np.zeros(0)), *parts]
+        parts = list(parts) or [cls(*np.zeros((2, 0), np.int32), np.zeros(0))]
         return cls(
             np.concatenate([part.probe for part in parts]),
             np.concatenate([part.reference for part in parts]),
@@ -71,9 +72,15 @@ class Scale:
     def edges(self) -> np.ndarray:
         return self.start + self.width * np.arange(BINS)
 
-    def bin_of(self, scores: np.ndarray) -> np.ndarray:
-        bins = np.floor(scores / self.width) - self.start / self.width
-        return np.clip(bins, 0, BINS - 1).astype(np.intp)
+
+@kernel
+def count_score(
+    score: float, row: int, start: float, width: float, histogram: np.ndarray, moments: np.ndarray
+) -> None:
+    """Add one score to a row of histograms and moments on the scale that begins at `start`."""
+    histogram[row, min(max(int(np.floor(score / width) - start / width), 0), BINS - 1)] += 1
+    moments[row, 0] += score
+    moments[row, 1] += score * score
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evenmatch.jit import kernel
 from evenmatch.population import Population
 from evenmatch.scoring.floors import Floors
 from evenmatch.scoring.reductions import Pairs
@@ -31,19 +32,18 @@ class Tail:
         pooled = np.empty((len(pairs), len(points)))
         own = np.full((*pooled.shape, cohorts), np.nan)
         pooled[:, targets:] = points.thresholds
+        probe, reference = self.pairs.probe, self.pairs.reference
         for fixed in points.thresholds:
             self.settle(fixed)
         for subset, members in enumerate(population.subsets.values()):
-            cohort = np.where(members, population.cohort, -1).astype(np.int8)
-            one, other = cohort.take(self.pairs.probe), cohort.take(self.pairs.reference)
-            rows = np.flatnonzero((one | other) >= 0) if subset else None
+            rows = np.flatnonzero(members[probe] & members[reference]) if subset else None
             pooled[subset, :targets] = self._for(
                 rows, points, pairs[subset].sum(), floors.pooled[subset]
             )
-            within = np.flatnonzero((one == other) & (one >= 0))
-            within = within[np.argsort(one[within], kind="stable")]
-            ends = np.searchsorted(one[within], np.arange(1, cohorts, dtype=np.int8))
-            for cell, part in enumerate(np.split(within, ends)):
+            within, ends = _by_cohort(
+                probe, reference, np.where(members, population.cohort, -1), cohorts
+            )
+            for cell, part in enumerate(np.split(within, ends[:-1])):
                 floor = floors.own[subset, cell]
                 own[subset, :targets, cell] = self._for(part, points, pairs[subset, cell], floor)
         return pooled, own
@@ -74,3 +74,21 @@ class Tail:
         if self.rescore:
             pairs = self.pairs
             pairs.score[rows] = self.rescore(pairs.probe[rows], pairs.reference[rows]).score
+
+
+@kernel
+def _by_cohort(
+    ones: np.ndarray, others: np.ndarray, cohort: np.ndarray, cohorts: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the within-cohort pairs, cohort by cohort, and where each cohort's end."""
+    cell, sizes = np.empty(len(ones), np.uint8), np.zeros(cohorts + 1, np.int64)
+    for pair in range(len(ones)):
+        one = cohort[ones[pair]]
+        cell[pair] = one if one >= 0 and one == cohort[others[pair]] else cohorts
+        sizes[cell[pair]] += 1
+    next_place, places = sizes.cumsum() - sizes, np.empty(sizes[:-1].sum(), np.int32)
+    for pair in range(len(ones)):
+        if cell[pair] < cohorts:
+            places[next_place[cell[pair]]] = pair
+            next_place[cell[pair]] += 1
+    return places, next_place[:-1]

@@ -1,5 +1,7 @@
 """The hot loop: multiply a strip of a tile with BLAS, and reduce it while it is in cache."""
 
+import math
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +16,7 @@ TILE = 2048
 INT16_SCALE = 32767
 INT16_MISSING = -32768
 _STRIP = 512
+_buffers = threading.local()
 
 Thin = tuple[np.ndarray, np.ndarray]  # a variant's thin factor and scale, a row a sample
 
@@ -69,7 +72,8 @@ def reduce_block(block: Block) -> list[Tally]:
     moments = np.zeros((len(floors), len(slots), 2))
     tails: list[list[Pairs]] = [[] for _ in floors]
     size = min(_STRIP, len(rows)) * min(block.tile, len(columns))
-    buffers, kept = np.empty((2, size), np.float32), np.empty(size, np.int32)
+    buffers = _scratch("scores", (2, size), np.float32)
+    kept = _scratch("kept", (size,), np.int32)
     lead = rows.start - columns.start
 
     for tile_rows, tile_columns in tiles_of(block):
@@ -153,8 +157,18 @@ def _packing_for(block: Block, rows: slice, columns: slice) -> np.ndarray | None
     if block.matrix is None:
         return None
     shape = rows.stop - rows.start, columns.stop - columns.start
-    is_on_diagonal = block.rows.start + rows.start == block.columns.start + columns.start
-    return np.full(shape, INT16_MISSING, np.int16) if is_on_diagonal else np.empty(shape, np.int16)
+    packed = _scratch("packed", shape, np.int16)
+    if block.rows.start + rows.start == block.columns.start + columns.start:
+        packed.fill(INT16_MISSING)
+    return packed
+
+
+def _scratch(name: str, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """The thread's own buffer. Fresh memory for each task would cost page faults."""
+    size, held = math.prod(shape), vars(_buffers)
+    if name not in held or len(held[name]) < size:
+        held[name] = np.empty(size, dtype)
+    return np.reshape(held[name][:size], shape)
 
 
 @kernel

@@ -1,0 +1,115 @@
+"""All pairs of embeddings, through the Python interface."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from harness import best_of, isolated, rally, seconds, sgemm
+
+import evenmatch as em
+from evenmatch.inputs.cohorts import populate
+from evenmatch.measures.results import Settings, measure as statistics
+from evenmatch.scoring.embedded import Embedded
+from evenmatch.scoring.thresholds import OperatingPoints
+from evenmatch.storage.tiles import TileStore
+from evenmatch.workers import Workers
+
+MORPH = 53_231
+CASES = {
+    "53,231 x 512": ((MORPH, 512), {}, {}),
+    "53,231 x 128": ((MORPH, 128), {}, {}),
+    "20,000 x 4,096": ((20_000, 4096), {}, {}),
+    "5,000 x 512": ((5000, 512), {}, {}),
+    "53,231 x 512, 2 cohorts, one image a subject": ((MORPH, 512), {"cohorts": 2, "images": 1}, {}),
+    "53,231 x 512, 30 cohorts": ((MORPH, 512), {"cohorts": 30}, {}),
+    "53,231 x 512, 300 images a subject": ((MORPH, 512), {"images": 300}, {}),
+    "53,231 x 512, FMR 1e-2": ((MORPH, 512), {}, {"target_fmr": 1e-2}),
+    "53,231 x 512, FMR 1e-6": ((MORPH, 512), {}, {"target_fmr": 1e-6}),
+    "200,000 x 512": ((200_000, 512), {}, {}),
+}
+
+
+def audit(embeddings, labels, **options):
+    return partial(em.audit, embeddings, labels, by="group", resamples=0, **options)
+
+
+def against_sgemm(shape, data, options):
+    audit(*rally(3000, 8))()
+    embeddings, labels = rally(*shape, **data)
+    rounds = 1 if shape[0] > MORPH else 3
+    return best_of(rounds, audit(embeddings, labels, **options), partial(sgemm, embeddings))
+
+
+def against_peer():
+    from score_analysis import embedding_distances
+
+    embeddings, labels = rally(20_000, 512)
+    subject = labels["subject"].factorize()[0]
+
+    def peer():
+        embedding_distances(embeddings, subject, "cosine", neg_limit=0.002).threshold_at_fpr(1e-3)
+
+    return best_of(3, audit(embeddings, labels), peer)
+
+
+def enrolled():
+    embeddings, labels = rally(MORPH, 512)
+    embedded = Embedded.of(embeddings, labels, populate(labels, ["group"]))
+    return embedded, embedded.variants([], Workers())
+
+
+def storing_the_matrix():
+    embedded, variants = enrolled()
+    times = {0: [], 4e9: []}
+    for budget in [*times] * 3:
+        with tempfile.TemporaryDirectory() as folder:
+            keeper = TileStore(folder, Workers(), budget)
+            score = partial(embedded.score, variants, OperatingPoints(), keeper=keeper)
+            times[budget].append(seconds(score))
+    return min(times[4e9]) / min(times[0])
+
+
+def statistics_and_report():
+    embedded, variants = enrolled()
+    scores = embedded.score(variants, OperatingPoints())
+
+    def report():
+        from evenmatch.report.writing import Report
+        from evenmatch.storage.datasets import save
+
+        naming = {
+            "dataset": "d",
+            "matcher": "m",
+            "fitted_on": "",
+            "role": "audit",
+            "synthetic": True,
+        }
+        results = statistics(scores, Settings(), cosines=variants).assign_attrs(naming)
+        with tempfile.TemporaryDirectory() as folder:
+            save(results, f"{folder}/results.zarr")
+            Report("benchmark", [results]).write(Path(folder))
+
+    return seconds(report) / seconds(partial(embedded.score, variants, OperatingPoints()))
+
+
+def measure():
+    for name, case in CASES.items():
+        (ours, limit), peak = isolated(against_sgemm, *case)
+        pairs = case[0][0] ** 2 / 2e6 / ours
+        yield name, limit / ours, f"of sgemm; {ours:.2f} s, {pairs:.0f}M pairs/s, {peak:.2f} GB"
+    (ours, peer), _ = isolated(against_peer)
+    yield "20,000 x 512", peer / ours, "x as fast as score-analysis"
+    yield "Storing the full matrix, 53,231 x 512", isolated(storing_the_matrix)[0], "x the time"
+    share, peak = isolated(statistics_and_report)
+    yield "All statistics and the report, 53,231 x 512", share, f"x the scoring; {peak:.2f} GB"
+
+    judged = rally(MORPH, 512, seed=1)
+    one, two = best_of(2, audit(*judged, threads=1), audit(*judged, threads=2))
+    yield "One thread to two", one / two, "x as fast"
+    for method in ("svd", "auto"):
+        # The same generator, so that the cohorts are those of the fitting set.
+        embeddings, labels = rally(MORPH + 600, 512, images=1)
+        transform = em.fit(embeddings[:600], labels[:600], by="group", method=method)
+        judged = embeddings[600:], labels[600:]
+        both, alone = best_of(2, audit(*judged, transform=transform), audit(*judged))
+        yield f"Original and {method} ({transform.chosen}) together", both / alone, "x one audit"
