@@ -2,9 +2,10 @@
 
 import multiprocessing
 import os
-import resource
+import re
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -63,4 +64,6 @@ def isolated(work, *args, **options):
 
 
 def _with_peak(work, args, options):
-    return work(*args, **options), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    result = work(*args, **options)
+    # getrusage would include the parent's peak.
+    return result, int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e6

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from evenmatch.errors import InputError
@@ -56,7 +57,7 @@ class Contract:
                 yield clause, []
             elif not rows:
                 observed = outcome.result.get("observed_value", "nothing that could be checked")
-                cells = dict.fromkeys(self.table.columns, "") | {"observed": observed}
+                cells = dict.fromkeys(self.table.columns, "") | {"observed": np.asarray(observed).tolist()}
                 yield clause, [f"{self.source}{place}: {clause.complaint.format_map(cells)}"]
             else:
                 shown = self.table.iloc[rows[:_MOST_ROWS]]

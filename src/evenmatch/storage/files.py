@@ -71,7 +71,7 @@ def read_json(location: str | Path) -> Any:
     """None if the file is missing or damaged."""
     try:
         return json.loads(read(str(location)))
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
 
 

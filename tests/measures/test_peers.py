@@ -1,0 +1,58 @@
+"""Against score-analysis and cimat, which run in an environment of their own."""
+
+import json
+import subprocess
+
+import numpy as np
+import oracle
+import pytest
+from rallies import program
+
+import evenmatch as em
+
+PEERS = """
+import json, sys
+import numpy as np
+from cimat import MTData, UncertaintyEstimator
+from score_analysis import Scores
+
+given, threshold = np.load(sys.argv[1]), float(sys.argv[2])
+unit, subject = given["unit"], given["subject"]
+i, j = np.triu_indices(len(unit), 1)
+cosines, is_mated = (unit @ unit.T)[i, j], subject[i] == subject[j]
+scores = Scores(cosines[is_mated], cosines[~is_mated])
+data = MTData({s: dict(enumerate(unit[subject == s])) for s in set(subject.tolist())})
+data.generate_similarity_scores()
+variances = UncertaintyEstimator(data.similarity_scores).compute_variance(threshold)
+print(json.dumps([float(x) for x in (scores.fmr(threshold), scores.fnmr(threshold), variances[1])]))
+"""
+
+
+@pytest.mark.slow
+def test_rates_and_the_fmr_variance(tmp_path):
+    embeddings, labels = oracle.people(
+        0, cohorts=(70, 60), images=(1, 5), pull=[0.8, 0.1], noise=0.9
+    )
+    unit = embeddings / np.linalg.norm(embeddings.astype(float), axis=1, keepdims=True)
+    np.savez(tmp_path / "given.npz", unit=unit, subject=labels["subject"].factorize()[0])
+    command = [
+        program("uv"),
+        "run",
+        "--isolated",
+        "--no-project",
+        "--with",
+        "cimat==0.1.2",
+        "--with",
+        "score-analysis>=0.3,<0.4",
+    ]
+    printed = subprocess.check_output(
+        [*command, "python", "-c", PEERS, "given.npz", "0.55"], cwd=tmp_path
+    )
+    fmr, fnmr, variance = json.loads(printed)
+
+    audit = oracle.one(em.audit(embeddings, labels, threshold=0.55, resamples=0))
+    assert [audit["pooled_fmr"], audit["pooled_fnmr"]] == pytest.approx([fmr, fnmr])
+    # At either end of Wilson's interval, (end - p)^2 = z^2 end (1 - end) / n.
+    end = float(audit["pooled_fmr_high"])
+    size = 1.959964**2 * end * (1 - end) / (end - fmr) ** 2
+    assert fmr * (1 - fmr) / size == pytest.approx(variance, rel=1e-5)

@@ -1,0 +1,100 @@
+"""`evenmatch serve`: a real cron tick, the UI in a browser, and the password."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import httpx
+import oracle
+import pytest
+from rallies import (
+    EVENMATCH,
+    audit_of,
+    eventually,
+    files_holding,
+    own_environment,
+    running,
+    save_rally,
+    write_catalog,
+)
+
+pytestmark = pytest.mark.slow
+HOSTILE = "<img src=x onerror=alert(1)>"
+
+
+def test_a_tick_picks_up_a_rally_and_the_ui_shows_it(tmp_path, home, page, monkeypatch):
+    (tmp_path / "MARKED-PATH").mkdir()
+    monkeypatch.chdir(tmp_path / "MARKED-PATH")
+    incoming = {"pattern": "in/*", "manifest": "manifest.csv", "embeddings": "embeddings.npy"}
+    write_catalog({"incoming": incoming}, schedule="* * * * *")
+    options = {"env": own_environment(), "stdout": subprocess.PIPE, "text": True}
+
+    with running([EVENMATCH, "serve", "--port", "0"], **options) as serve:
+        url, password = serve.stdout.readline().split()[-1], (home / "password").read_text().strip()
+        assert httpx.post(f"{url}/api/flow_runs/filter").status_code == 401
+        assert subprocess.run([EVENMATCH, "serve", "--port", "0"], **options).returncode == 2
+        embeddings, labels = oracle.people(0, cohorts=(60, 60), pull=[1, 0.2])
+        save_rally("in/autumn", embeddings, labels.replace({"group": {"g00": HOSTILE}}))
+
+        def read(kind, **filters):
+            return httpx.post(
+                f"{url}/api/{kind}/filter", json=filters, auth=tuple(password.split(":"))
+            ).json()
+
+        def finished(name):
+            return read(
+                "flow_runs",
+                flow_runs={"name": {"any_": [name]}, "state": {"type": {"any_": ["COMPLETED"]}}},
+            )
+
+        [run] = eventually(lambda: finished("s: autumn"), 240)
+        assert Path("runs/s/rallies/autumn/report.html").exists()
+        subprocess.run([EVENMATCH, *audit_of("in/autumn").split()], check=True, **options)
+        assert finished("audit")
+        eventually(
+            lambda: (
+                len(
+                    [
+                        t
+                        for t in read("task_runs")
+                        if t["name"].endswith(": rally") and t["state_type"] == "COMPLETED"
+                    ]
+                )
+                == 5
+            )
+        )
+
+        page.goto(f"{url}/v2/")
+        page.fill("input[type=password]", password)
+        page.keyboard.press("Enter")
+        page.wait_for_url("**/dashboard*")
+        page.faults[:] = [fault for fault in page.faults if "401" not in fault]  # before the login
+        artifacts = {
+            one["key"]: one["id"]
+            for one in read("artifacts", artifacts={"flow_run_id": {"any_": [run["id"]]}})
+        }
+        views = {
+            "tasks": (f"runs/flow-run/{run['id']}?tab=Task Runs", "text=score: autumn"),
+            "artifacts": (
+                f"runs/flow-run/{run['id']}?tab=Artifacts",
+                "text=Contract met: embeddings",
+            ),
+            "summary": (
+                f"artifacts/artifact/{artifacts['summary']}",
+                f"text=fall hardest on {HOSTILE}",
+            ),
+            "heat-map": (
+                f"artifacts/artifact/{artifacts['fmr-matrix']}",
+                "img[src^='data:image/svg']",
+            ),
+        }
+        for name, (path, expected) in views.items():
+            page.goto(f"{url}/v2/{path}")
+            page.wait_for_selector(expected)
+            page.screenshot(
+                path=Path(os.environ.get("EVENMATCH_SCREENSHOTS", tmp_path), f"{name}.png")
+            )
+
+    assert not files_holding(home / "prefect", "MARKED-PATH")
+    with pytest.raises(httpx.ConnectError):
+        httpx.get(f"{url}/api/health")

@@ -1,0 +1,75 @@
+"""The examples in the docs run, and the reference tables are complete."""
+
+import re
+from pathlib import Path
+
+import oracle
+import pytest
+from rallies import save_rally
+
+from evenmatch.inputs.documents import read_document
+from evenmatch.measures.variables import VARIABLES
+from evenmatch.studies import catalog
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "deployments/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in blocks(page, "python"):
+        exec(block, names)
+    assert len(names) > 1
+
+
+def test_the_first_audit_can_be_followed(cli):
+    page = ROOT / "docs/first-audit.md"
+    embeddings, labels = oracle.people(0, cohorts=(80, 80), dimensions=32)
+    save_rally(".", embeddings, labels.rename(columns={"group": "race"}).assign(gender="female"))
+    Path("data_catalog.yaml").write_text(blocks(page, "yaml")[0])
+    for line in "".join(blocks(page, "sh")).splitlines():
+        cli(line.removeprefix("evenmatch "))
+    assert Path("corrected.npy").exists()
+
+
+def test_the_catalog_page_has_a_sound_example_and_every_key(tmp_path):
+    page = ROOT / "docs/catalog.md"
+    (tmp_path / "catalog.yaml").write_text(blocks(page, "yaml")[0])
+    assert list(read_document(tmp_path / "catalog.yaml", catalog.Catalog).studies) == [
+        "correction",
+        "nightly",
+    ]
+    keys = {
+        key
+        for model in (catalog.Catalog, catalog.Dataset, catalog.Study)
+        for key in model.model_fields
+    }
+    assert keys <= set(re.findall(r"`(\w+)`", page.read_text()))
+
+
+def test_the_results_page_has_every_variable():
+    named = set(re.findall(r"`(\w+)`", (ROOT / "docs/results.md").read_text()))
+    affixes = (
+        r"^(marginal_|mated_check_|old_threshold_|pooled_)+|(_low|_high|_chance|_p_value|_change)+$"
+    )
+    assert {re.sub(affixes, "", name) for name in set(VARIABLES) - named} <= named
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            heads = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", head).lower().replace(" ", "-") for head in heads
+            ]
