@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+
 from harness import best_of, rally, sgemm
 
 EVENMATCH = [str(Path(sys.executable).with_name("evenmatch"))]

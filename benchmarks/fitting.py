@@ -3,9 +3,9 @@
 from functools import partial
 
 import numpy as np
-from harness import best_of, rally, seconds
 
 import evenmatch as em
+from harness import best_of, rally, seconds
 
 
 def measure():

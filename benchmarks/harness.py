@@ -66,4 +66,6 @@ def isolated(work, *args, **options):
 def _with_peak(work, args, options):
     result = work(*args, **options)
     # getrusage would include the parent's peak.
-    return result, int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e6
+    return result, int(
+        re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    ) / 1e6

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from harness import best_of, isolated, rally
 from pyarrow.csv import CSVWriter, WriteOptions
 from pyarrow.parquet import ParquetWriter
 
 import evenmatch as em
+from harness import best_of, isolated, rally
 
 
 def write(path, scores, *, describes_samples):

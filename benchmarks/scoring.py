@@ -4,15 +4,15 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from harness import best_of, isolated, rally, seconds, sgemm
-
 import evenmatch as em
 from evenmatch.inputs.cohorts import populate
-from evenmatch.measures.results import Settings, measure as statistics
+from evenmatch.measures.results import Settings
+from evenmatch.measures.results import measure as statistics
 from evenmatch.scoring.embedded import Embedded
 from evenmatch.scoring.thresholds import OperatingPoints
 from evenmatch.storage.tiles import TileStore
 from evenmatch.workers import Workers
+from harness import best_of, isolated, rally, seconds, sgemm
 
 MORPH = 53_231
 CASES = {

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import settings
+
 from rallies import program
 
 ROOT = Path(__file__).parent.parent

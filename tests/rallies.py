@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -10,9 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import oracle
 import pandas as pd
 import pytest
+
+import oracle
 
 EVENMATCH = str(Path(sys.executable).with_name("evenmatch"))
 
@@ -77,6 +79,8 @@ def own_environment(**more):
 
 @contextmanager
 def running(command, **options):
+    # A shell's background job ignores Ctrl-C, and would pass that on.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(list(map(str, command)), **options) as process:
         try:
             yield process

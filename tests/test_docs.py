@@ -3,13 +3,13 @@
 import re
 from pathlib import Path
 
-import oracle
 import pytest
-from rallies import save_rally
 
+import oracle
 from evenmatch.inputs.documents import read_document
 from evenmatch.measures.variables import VARIABLES
 from evenmatch.studies import catalog
+from rallies import save_rally
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "deployments/README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -1,5 +1,6 @@
 """Joining a Dask cluster that the user has named."""
 
+import asyncio
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ def connected(scheduler: str | None, store: Store) -> Iterator[Any]:
     from distributed import Client
 
     try:
+        # A client would wait for ever on a port that accepts but is no scheduler's.
+        asyncio.run(asyncio.wait_for(_shake_hands(scheduler), _CONNECT_SECONDS))
         client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:
         raise InputError(f"--scheduler takes an address such as tcp://HOST:8786: {error}") from None
@@ -41,3 +44,10 @@ def connected(scheduler: str | None, store: Store) -> Iterator[Any]:
         finally:
             files.remove(token)
         yield client
+
+
+async def _shake_hands(scheduler: str) -> None:
+    from distributed import Security
+    from distributed.comm import connect
+
+    await (await connect(scheduler, **Security().get_connection_args("client"))).close()

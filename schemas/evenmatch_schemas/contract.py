@@ -57,7 +57,9 @@ class Contract:
                 yield clause, []
             elif not rows:
                 observed = outcome.result.get("observed_value", "nothing that could be checked")
-                cells = dict.fromkeys(self.table.columns, "") | {"observed": np.asarray(observed).tolist()}
+                cells = dict.fromkeys(self.table.columns, "") | {
+                    "observed": np.asarray(observed).tolist()
+                }
                 yield clause, [f"{self.source}{place}: {clause.complaint.format_map(cells)}"]
             else:
                 shown = self.table.iloc[rows[:_MOST_ROWS]]

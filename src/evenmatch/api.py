@@ -14,6 +14,7 @@ from evenmatch.inputs.cohorts import Bands, populate
 from evenmatch.inputs.embeddings import read_embeddings
 from evenmatch.inputs.manifests import read_roles
 from evenmatch.inputs.pairs import read_pairs
+from evenmatch.measures.enrolment import Assessment
 from evenmatch.measures.identification import Gallery
 from evenmatch.measures.results import Settings, measure
 from evenmatch.population import Population
@@ -72,32 +73,21 @@ def audit(
     Raises:
         InputError: the input cannot be used; the message names the row and the cause.
     """
-    points, settings = (
-        OperatingPoints.of(target_fmr, threshold),
-        Settings(alpha, beta, resamples, seed, gallery),
-    )
-    population = _population(labels, by, bands, roles, compliant)
+    points = OperatingPoints.of(target_fmr, threshold)
+    settings, workers = Settings(alpha, beta, resamples, seed, gallery), Workers(threads)
+    population, gate = _people(labels, by, bands, roles, compliant)
     embedded = Embedded.of(read_embeddings(embeddings, labels), labels, population)
-    transforms = (
-        []
-        if transform is None
-        else list(transform)
-        if isinstance(transform, Sequence)
-        else [transform]
-    )
-    notes = []
-    if transforms:
+    transforms, notes = [], []
+    if transform is not None:
         from evenmatch.transforms.usage import notes_on_use
 
+        transforms = list(transform) if isinstance(transform, Sequence) else [transform]
         notes = notes_on_use(transforms, embedded.embeddings, embedded.population)
-    workers = Workers(threads)
     variants = embedded.variants(transforms, workers)
-    scores = embedded.score(
-        variants, points, pairs=None if pairs is None else read_pairs(pairs, labels)
-    )
-    return measure(
-        replace(scores, notes=[*scores.notes, *notes]), settings, cosines=variants, workers=workers
-    )
+    listed = None if pairs is None else read_pairs(pairs, labels)
+    scores = embedded.score(variants, points, pairs=listed)
+    scores = replace(scores, notes=[*scores.notes, *notes])
+    return measure(scores, settings, cosines=variants, assessment=gate, workers=workers)
 
 
 def audit_scores(
@@ -130,17 +120,15 @@ def audit_scores(
     """
     from evenmatch.inputs.scores import read_scores
 
-    points, settings = (
-        OperatingPoints.of(target_fmr, threshold),
-        Settings(alpha, beta, resamples, seed, gallery),
-    )
+    points = OperatingPoints.of(target_fmr, threshold)
+    settings = Settings(alpha, beta, resamples, seed, gallery)
     if labels is not None:
-        _population(labels, by, bands, roles, compliant)  # refuse before a long read
+        _people(labels, by, bands, roles, compliant)  # refuse before a long read
     options: dict[str, Any] = {"column": column, "roles": roles or "role", "encoding": encoding}
     with read_scores(source, labels, by=_columns(by), **options) as listed:
-        population = _population(listed.labels, by, bands, roles, compliant)
+        population, gate = _people(listed.labels, by, bands, roles, compliant)
         scale = Scale.spanning(listed.lowest, listed.highest, are_distances=distances)
-        return measure(score_listed(listed, population, points, scale), settings)
+        return measure(score_listed(listed, population, points, scale), settings, assessment=gate)
 
 
 def fit(
@@ -171,7 +159,7 @@ def fit(
     def enrolled(
         embeddings: Any, labels: pd.DataFrame, by: str | Sequence[str]
     ) -> tuple[np.ndarray, Population]:
-        population = _population(labels, by, bands if by else None)
+        population, _ = _people(labels, by, bands if by else None)
         embedded = Embedded.of(read_embeddings(embeddings, labels), labels, population)
         return embedded.embeddings, embedded.population
 
@@ -191,20 +179,22 @@ def _columns(by: str | Sequence[str]) -> list[str]:
     return [by] if isinstance(by, str) else list(by)
 
 
-def _population(
+def _people(
     labels: pd.DataFrame,
     by: str | Sequence[str],
     bands: Bands | None,
     roles: str | None = None,
     compliant: str | None = None,
-) -> Population:
+) -> tuple[Population, Assessment | None]:
     if not isinstance(labels, pd.DataFrame):
         raise InputError("labels is a pandas DataFrame with a `subject` column.")
     population = populate(labels, _columns(by), bands)
     if roles is not None:
         population = replace(population, is_reference=read_roles(labels, roles))
-    if compliant is not None:
-        from evenmatch.quality import compliance, vendor_checks
+    if compliant is None:
+        return population, None
+    from evenmatch.quality import compliance, ordering, vendor_checks
 
-        population = replace(population, is_compliant=compliance(vendor_checks(labels, compliant)))
-    return population
+    checks = vendor_checks(labels, compliant)
+    gate = Assessment(checks, ordering.by_failures(checks))
+    return replace(population, is_compliant=compliance(checks)), gate

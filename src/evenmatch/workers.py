@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -38,7 +39,7 @@ class Workers:
             while waiting and len(flying) <= 3 * threads:
                 place, job = waiting.pop()
                 flying[self.client.submit(partial(_on_one_core, work, job), pure=False)] = place
-            for future in _finished(list(flying)):
+            for future in self._finished(list(flying)):
                 done[flying.pop(future)] = future.result()
             self._tell(stage, len(jobs) - len(waiting) - len(flying), len(jobs))
         return done
@@ -64,6 +65,13 @@ class Workers:
         with _blas().limit(limits=1):
             return list(dask.threaded.get(graph, list(graph), num_workers=self.threads))
 
+    def _finished(self, futures: list[Any]) -> list[Any]:
+        from distributed import wait
+
+        with self.client.as_current(), suppress(TimeoutError):
+            return list(wait(futures, timeout=1, return_when="FIRST_COMPLETED").done)
+        return []
+
     def _threads_on_cluster(self) -> list[int]:
         if self.client.status != "running":
             raise RunError("The connection to the Dask scheduler was lost.")
@@ -72,15 +80,6 @@ class Workers:
     def _tell(self, stage: str, done: int, total: int) -> None:
         if stage and self.progress:
             self.progress(stage, done, total)
-
-
-def _finished(futures: list[Any]) -> list[Any]:
-    from distributed import wait
-
-    try:
-        return list(wait(futures, timeout=1, return_when="FIRST_COMPLETED").done)
-    except TimeoutError:
-        return []
 
 
 def _on_one_core(work: Callable[[Job], Done], job: Job) -> Done:

@@ -5,13 +5,13 @@ import stat
 from pathlib import Path
 
 import numpy as np
-import oracle
 import pandas as pd
 import pytest
 import xarray as xr
-from rallies import audit_of, computed, files_holding, read_csv, save_rally, write_rally
 
 import evenmatch as em
+import oracle
+from rallies import audit_of, computed, files_holding, read_csv, save_rally, write_rally
 
 
 def test_the_command_gives_what_python_gives(cli):

@@ -4,13 +4,13 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import oracle
 import pytest
-from matchers.vendor import install_example
 from PIL import Image
-from rallies import computed, files_holding, read_csv, write_catalog
 
 import evenmatch as em
+import oracle
+from matchers.vendor import install_example
+from rallies import computed, files_holding, read_csv, write_catalog
 
 
 @pytest.fixture
@@ -121,13 +121,11 @@ def test_howards_experiments_on_public_photos(cli, data, models, page):
     write_catalog(
         {name: {"manifest": str(data / path)} for name, path in named.items()},
         top={"matchers": {"sface": str(models / "matcher.yaml")}},
-        **{
-            "datasets": "validate",
-            "fit": "fit",
-            "mated": "lfw",
-            "methods": "svd",
-            "by": "race, gender",
-        },
+        datasets="validate",
+        fit="fit",
+        mated="lfw",
+        methods="svd",
+        by="race, gender",
     )
     cli("run")
 

@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 
 import numpy as np
-import oracle
 import pandas as pd
 import pytest
-from rallies import computed, dataset, read_csv, save_rally, write_catalog, write_rally
 
 import evenmatch as em
+import oracle
+from rallies import computed, dataset, read_csv, save_rally, write_catalog, write_rally
 
 
 def split_rally(*folders, **options):

@@ -5,23 +5,22 @@ import threading
 from pathlib import Path
 
 import numpy as np
-import oracle
 import pandas as pd
 import pytest
 import xarray as xr
+
+import evenmatch as em
+import oracle
 from rallies import (
     audit_of,
     computed,
     dataset,
     eventually,
     files_holding,
-    read_csv,
     save_rally,
     write_catalog,
     write_rally,
 )
-
-import evenmatch as em
 
 INCOMING = {
     "incoming": {"pattern": "in/*", "manifest": "manifest.csv", "embeddings": "embeddings.npy"}
@@ -207,3 +206,11 @@ def test_forget(cli, monkeypatch):
     expected = em.audit(embeddings[3:], labels[3:], by="group", resamples=0)
     np.testing.assert_array_equal(em.open_results("new")["fmr"], expected["fmr"])
     assert not files_holding("new", "withdrawn,") + files_holding("new", embeddings[0].tobytes())
+
+
+def test_a_cohort_with_no_errors_does_not_hide_a_breach(cli):
+    write_rally("a", cohorts=(200, 200), pull=[1.5, 0])
+    write_catalog({"a": dataset("a")}, limits={"ineq_within": 5})
+    printed = cli("run", status=3)
+    assert ">1.00" in printed
+    assert "INEQ* is at least" in printed

@@ -8,7 +8,6 @@ from scipy import stats
 import evenmatch as em
 import oracle
 
-
 EFFECTS = {
     "normal": lambda rng, shape: rng.normal(0.3, 0.12, shape),
     "skewed": lambda rng, shape: rng.gamma(2, 0.12, shape),

@@ -4,11 +4,11 @@ import json
 import subprocess
 
 import numpy as np
-import oracle
 import pytest
-from rallies import program
 
 import evenmatch as em
+import oracle
+from rallies import program
 
 PEERS = """
 import json, sys
@@ -24,7 +24,7 @@ scores = Scores(cosines[is_mated], cosines[~is_mated])
 data = MTData({s: dict(enumerate(unit[subject == s])) for s in set(subject.tolist())})
 data.generate_similarity_scores()
 variances = UncertaintyEstimator(data.similarity_scores).compute_variance(threshold)
-print(json.dumps([float(x) for x in (scores.fmr(threshold), scores.fnmr(threshold), variances[1])]))
+print(json.dumps([float(x) for x in (scores.fpr(threshold), scores.fnr(threshold), variances[1])]))
 """
 
 

@@ -10,10 +10,10 @@ import numpy as np
 import psutil
 import pytest
 import xarray as xr
-from rallies import EVENMATCH, audit_of, eventually, own_environment, running, write_rally
 
 import evenmatch as em
 from evenmatch.storage import files
+from rallies import EVENMATCH, audit_of, eventually, own_environment, running, write_rally
 
 pytestmark = pytest.mark.slow
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from rallies import EVENMATCH, files_holding, own_environment, program, read_csv
 
 

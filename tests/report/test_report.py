@@ -4,13 +4,13 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-import oracle
 import pytest
-from rallies import audit_of, read_csv, save_rally
 
 import evenmatch as em
+import oracle
 from evenmatch.report.findings import findings
 from evenmatch.report.writing import Report
+from rallies import audit_of, read_csv, save_rally
 
 NAMING = {"dataset": "d", "matcher": "m", "fitted_on": "", "role": "audit", "synthetic": False}
 

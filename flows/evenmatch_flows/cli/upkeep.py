@@ -153,7 +153,7 @@ def compare(
                         for v, low, high in values
                     ),
                 ]
-            )  # noqa: B023
+            )
         terminal.say(
             f"{series.title}, at the threshold {series.threshold:.4f}"
             + " (synthetic data)" * series.is_synthetic,

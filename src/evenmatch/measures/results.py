@@ -1,6 +1,6 @@
 """From reductions to the results Dataset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 

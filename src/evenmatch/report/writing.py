@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import xarray as xr
 
 from evenmatch.inputs.tables import write_csv
@@ -55,7 +56,7 @@ class Report:
                 + f" ({attrs['role']})" * (attrs["role"] != "audit")
             )
             for one in Slice(results).variants():
-                values = [summary(key, one[key]) for key in _SUMMARISED]
+                values = [_bound(key, one) + summary(key, one[key]) for key in _SUMMARISED]
                 rows.append(
                     [
                         name if one.variant == "original" else "",
@@ -114,6 +115,13 @@ class Report:
             if results.attrs["role"] != "held-out half":
                 firsts.setdefault((results.attrs["dataset"], results.attrs["matcher"]), results)
         return list(firsts.values())
+
+
+def _bound(name: str, audit: Slice) -> str:
+    """INEQ passes over cells with no errors, and is then only a lower bound."""
+    cells = audit["fmr"][np.ix_(*[audit.summarised()] * 2)]
+    passed_over = {"ineq": cells, "ineq_within": cells.diagonal()}.get(name, np.nan) == 0
+    return ">" if np.any(passed_over) and np.isfinite(audit[name]) else ""
 
 
 def name_of(results: xr.Dataset) -> str:

@@ -16,6 +16,8 @@ TILE = 2048
 INT16_SCALE = 32767
 INT16_MISSING = -32768
 _STRIP = 512
+_STEP_BITS = 12
+_STEPS = BINS // 2 << _STEP_BITS  # in a unit of score
 _buffers = threading.local()
 
 Thin = tuple[np.ndarray, np.ndarray]  # a variant's thin factor and scale, a row a sample
@@ -222,14 +224,17 @@ def _reduce_run(
     count: int,
 ) -> int:
     # Two loops, because the first vectorises and the second cannot.
-    half = np.float32(BINS // 2)
-    total = squares = np.float32(0)
+    # Whole numbers sum to the same in any order, so the moments do not depend on the compiler.
+    total = squares = np.int64(0)
     for k in range(len(scores)):
-        total += scores[k]
-        squares += scores[k] * scores[k]
-        bins[k] = min(max(np.int32(scores[k] * half + half), np.int32(0)), np.int32(BINS - 1))
-    moments[0] += total
-    moments[1] += squares
+        steps = np.int32(np.rint(scores[k] * np.float32(_STEPS)))
+        total += steps
+        squares += np.int64(steps) * np.int64(steps)
+        bins[k] = min(
+            max(np.int32((steps >> _STEP_BITS) + BINS // 2), np.int32(0)), np.int32(BINS - 1)
+        )
+    moments[0] += total / _STEPS
+    moments[1] += squares / _STEPS**2
     for k in range(len(scores)):
         histogram[bins[k]] += np.uint32(1)
         if scores[k] > floor:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import xarray as xr
 
 from evenmatch.errors import InputError, suggest
 from evenmatch.report.wording import LEVEL, SUMMARY_NAMES, Slice, percent, span, summary
 from evenmatch.studies.catalog import Limits
+
+_RATIOS = ("ineq", "ineq_within")
 
 
 def breaches_of(results: xr.Dataset, limits: Limits, *, is_in_use: bool) -> list[str]:
@@ -23,6 +26,16 @@ def _summaries(audit: Slice, limits: Limits) -> Iterator[str]:
         if (high < limit if name == "fdr" else low > limit) and audit[f"{name}_p_value"] <= LEVEL:
             seen = f"{summary(name, audit[name])} ({summary(name, low)} to {summary(name, high)})"
             yield f"{SUMMARY_NAMES[name]} is {seen}, and the limit is {limit:g}."
+        elif name in _RATIOS and (least := _least_ratio(audit, name)) > limit:
+            yield f"{SUMMARY_NAMES[name]} is at least {summary(name, least)}, and the limit is {limit:g}."
+
+
+def _least_ratio(audit: Slice, name: str) -> float:
+    """INEQ passes over cells with no errors, though they may be the largest gap of all."""
+    chosen = audit.summarised()
+    at = np.ix_(chosen, chosen) if name == "ineq" else (chosen, chosen)
+    empty = audit["fmr_high"][at][audit["fmr"][at] == 0]
+    return float(np.nanmax(audit["fmr_low"][at]) / empty.min()) if len(empty) else 0.0
 
 
 def _rates(audit: Slice, limits: Limits) -> Iterator[str]:

@@ -1,8 +1,7 @@
 """Scoring a rally, whichever way its matcher came: embeddings, opaque templates or a score file."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,6 @@ from evenmatch import limits
 from evenmatch.inputs.comparisons import Chunk, Comparisons, same_subject, spool
 from evenmatch.inputs.pairs import read_pairs
 from evenmatch.matchers import Matcher
-from evenmatch.population import Population
-from evenmatch.scoring.design import pairs_with_equal
 from evenmatch.scoring.listed import score_listed
 from evenmatch.scoring.reductions import Scale, Scores
 from evenmatch.scoring.thresholds import OperatingPoints

@@ -37,7 +37,7 @@ def fmr_matrix(results: xr.Dataset, *, subset: str = "all", point: int = 0) -> C
                 np.where(fmr > 0, fmr, np.nan),
                 norm,
                 lambda at: f"{percent(fmr[at])}\n{count(errors[at])}",
-            )  # noqa: B023
+            )
             axes.set_title(one.variant)
             axes.set_xticks(
                 range(len(names)),
