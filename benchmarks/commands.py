@@ -16,7 +16,10 @@ from harness import best_of, rally, sgemm
 
 EVENMATCH = [str(Path(sys.executable).with_name("evenmatch"))]
 EMPTY_FLOW = "import great_expectations, prefect; prefect.flow(lambda: None, name='empty')()"
-CATALOG = "{datasets: {d: {manifest: small.csv, embeddings: small.npy}}, studies: {s: {datasets: d, by: group}}}"
+CATALOG = """
+datasets: {d: {manifest: small.csv, embeddings: small.npy}}
+studies: {s: {datasets: d, by: group}}
+"""
 
 
 def call(command, folder, **environment):

@@ -38,7 +38,10 @@ def dataset(folder):
 
 
 def audit_of(folder, out="out"):
-    return f"audit {folder}/manifest.csv --embeddings {folder}/embeddings.npy --by group --out {out} --resamples 100"
+    return (
+        f"audit {folder}/manifest.csv --embeddings {folder}/embeddings.npy --by group --out {out} "
+        "--resamples 100"
+    )
 
 
 def write_catalog(named, /, *, folder=".", top=None, **study):

@@ -39,7 +39,8 @@ def connected(scheduler: str | None, store: Store) -> Iterator[Any]:
             Workers(client=client).run(files.read_json, [token], "")
             if not all(client.run(files.read_json, token).values()):
                 raise InputError(
-                    f"The Dask workers cannot see the store {store.root}. Put it on a shared folder or a URL."
+                    f"The Dask workers cannot see the store {store.root}. Put it on a shared "
+                    "folder or a URL."
                 )
         finally:
             files.remove(token)

@@ -1,4 +1,4 @@
-"""One run as a Prefect flow: it takes its folder's lock, runs the pipeline, and says how it ended."""
+"""One run as a Prefect flow: take the folder's lock, run the pipeline, say how it ended."""
 
 import shutil
 from collections.abc import Iterator
@@ -61,7 +61,7 @@ def run_plan(plan: Plan, *, scheduler: str | None = None, wanted: Export | None 
                 session = Session(plan, store, Workers(client=client, progress=progress))
                 with session.resources:
                     facts = _as_flow(session, wanted)
-            return Outcome(plan, facts, [output for _, output in session.outputs])
+            return Outcome(plan, facts, list(session.outputs.values()))
     except Exception as error:
         return Outcome(plan, error=error)
 
@@ -71,10 +71,10 @@ def _as_flow(session: Session, wanted: Export | None) -> Facts:
 
     def work() -> State:
         _take_over(session.plan.folder)
-        measured = audit_study(session)
+        audits = audit_study(session)
         if wanted:
-            export(session, measured[0], wanted)
-        facts.update(report(session, measured))
+            export(session, audits[0], wanted)
+        facts.update(report(session, audits))
         return _ending(session.plan, facts)
 
     # It takes no parameters, since Prefect would store their paths.

@@ -50,7 +50,8 @@ class Server:
                 raise RunError(f"Prefect's server did not start. See {home() / 'server.log'}.")
             if time.monotonic() > deadline:
                 raise RunError(
-                    f"No Prefect server answers at {self.url}, or it refuses PREFECT_API_AUTH_STRING."
+                    f"No Prefect server answers at {self.url}, or it refuses "
+                    "PREFECT_API_AUTH_STRING."
                 )
             time.sleep(0.05)
 
@@ -72,7 +73,8 @@ def for_a_run(named: str | None) -> Iterator[Server]:
         named = named or inherited
     elif inherited and not named:
         terminal.say(
-            "PREFECT_API_URL names another machine, and is ignored. To use it, pass it as --server.",
+            "PREFECT_API_URL names another machine, and is ignored. To use it, pass it "
+            "as --server.",
             is_error=True,
         )
     if named:
@@ -190,7 +192,7 @@ def _await_records(server: Server) -> None:
     if "prefect" not in sys.modules or not server._answers():
         return
     from prefect import get_client
-    from prefect.client.schemas.filters import TaskRunFilter
+    from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
@@ -199,7 +201,7 @@ def _await_records(server: Server) -> None:
     awaited = set(task_runs[-100:])
     EventsWorker.drain_all(timeout=5)
     APILogWorker.drain_all(timeout=5)
-    last = TaskRunFilter(id={"any_": list(awaited)})
+    last = TaskRunFilter(id=TaskRunFilterId(any_=list(awaited)))
     with get_client(sync_client=True) as client:
         for _ in range(50 if awaited else 0):
             runs = client.read_task_runs(task_run_filter=last)

@@ -1,7 +1,7 @@
 """A contract is a list of clauses on a table. Great Expectations checks them, all at once."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,7 +39,10 @@ class Contract:
 
     def enforce(self) -> dict[str, Any]:
         """Return the record of a contract that holds, or raise with every problem."""
-        failed = {clause.promise: problems for clause, problems in self._problems() if problems}
+        outcomes = zip(self.clauses, _validate(self.table, self.clauses), strict=True)
+        failed = {
+            c.promise: self._problems(c, done.result) for c, done in outcomes if not done.success
+        }
         if failed:
             error = BrokenContract(
                 *(problem for problems in failed.values() for problem in problems)
@@ -48,30 +51,20 @@ class Contract:
             raise error
         return {"contract": self.name, "met": [clause.promise for clause in self.clauses]}
 
-    def _problems(self) -> Iterator[tuple[Clause, list[str]]]:
-        for clause, outcome in zip(self.clauses, _validate(self.table, self.clauses), strict=True):
-            column = clause.column or clause.arguments.get("column")
-            place = f", column {column}" if column else ""
-            rows = outcome.result.get("unexpected_index_list")
-            if outcome.success:
-                yield clause, []
-            elif not rows:
-                observed = outcome.result.get("observed_value", "nothing that could be checked")
-                cells = dict.fromkeys(self.table.columns, "") | {
-                    "observed": np.asarray(observed).tolist()
-                }
-                yield clause, [f"{self.source}{place}: {clause.complaint.format_map(cells)}"]
-            else:
-                shown = self.table.iloc[rows[:_MOST_ROWS]]
-                problems = [
-                    f"{self.source}, row {row}{place}: {clause.complaint.format_map(cells | {'observed': cells.get(column)})}"
-                    for row, cells in zip(shown.index, shown.to_dict("records"), strict=True)
-                ]
-                more = len(rows) - len(problems)
-                yield (
-                    clause,
-                    problems + [f"{self.source}{place}: and {more:,} more such rows."] * bool(more),
-                )
+    def _problems(self, clause: Clause, result: dict[str, Any]) -> list[str]:
+        column = clause.column or clause.arguments.get("column")
+        place = f", column {column}" if column else ""
+        if not (rows := result.get("unexpected_index_list")):
+            observed = np.asarray(result.get("observed_value", "nothing that could be checked"))
+            cells = dict.fromkeys(self.table.columns, "") | {"observed": observed.tolist()}
+            return [f"{self.source}{place}: {clause.complaint.format_map(cells)}"]
+        shown, problems = self.table.iloc[rows[:_MOST_ROWS]], []
+        for row, cells in zip(shown.index, shown.to_dict("records"), strict=True):
+            why = clause.complaint.format_map(cells | {"observed": cells.get(column or "")})
+            problems.append(f"{self.source}, row {row}{place}: {why}")
+        if more := len(rows) - len(shown):
+            problems.append(f"{self.source}{place}: and {more:,} more such rows.")
+        return problems
 
 
 def _validate(table: pd.DataFrame, clauses: Sequence[Clause]) -> list[Any]:

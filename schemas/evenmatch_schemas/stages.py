@@ -1,6 +1,7 @@
 """The contract at each arrow of the pipeline."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -129,7 +130,8 @@ def embeddings(
     clauses = [
         Clause(
             "at least two samples enrol",
-            "only {observed} of the samples enrolled; pairs take two. Are the photos where the manifest says?",
+            "only {observed} of the samples enrolled; pairs take two. "
+            "Are the photos where the manifest says?",
             "expect_table_row_count_to_be_between",
             {"min_value": 2},
         ),
@@ -155,7 +157,8 @@ def embeddings(
         ),
         Clause(
             "embeddings are not collapsed",
-            "the embeddings have collapsed: different subjects have a mean cosine of {observed:.3f}. Is the network's input normalised twice?",
+            "the embeddings have collapsed: different subjects have a mean cosine of "
+            "{observed:.3f}. Is the network's input normalised twice?",
             "expect_column_max_to_be_between",
             {"column": "mean cosine", "max_value": COLLAPSED},
             "embedding",
@@ -181,7 +184,7 @@ def scores(found: Scores, stored: Mapping[str, Any]) -> Contract:
                     @ found.comparisons[subset]
                 )
                 pairs, mated = met // (1 + np.eye(view.cohorts, dtype=int)), len(view.mated)
-            for a, b in zip(*np.triu_indices(view.cohorts), strict=True):
+            for a, b in combinations_with_replacement(range(view.cohorts), 2):
                 cell = f"{variant}, {name}, {population.cohorts[a]} with {population.cohorts[b]}"
                 counted[cell], implied[cell] = view.nonmated_pairs[a, b], pairs[a, b]
             counted[f"{variant}, {name}, mated"], implied[f"{variant}, {name}, mated"] = (
@@ -212,9 +215,11 @@ def scores(found: Scores, stored: Mapping[str, Any]) -> Contract:
 
 def splits(fit: Rally, judged: Rally, *, may_share_subjects: bool) -> Contract:
     """A mated check may use the fitting subjects, as Howard's does. Nothing else may."""
-    shapes = [np.shape(one.templates)[1:] for one in (fit, judged)]
-    identities = {fit.identity, judged.identity} - {None}
-    differs = len(identities) > 1 or (all(shapes) and shapes[0] != shapes[1])
+    identities, sizes = (
+        {fit.identity, judged.identity} - {None},
+        {fit.dimensions, judged.dimensions} - {0},
+    )
+    differs = len(identities) > 1 or len(sizes) > 1
     facts = judged.labels[["sample", "subject"]].assign(fit=fit.name, matchers=1 + differs)
     clauses = [
         Clause(

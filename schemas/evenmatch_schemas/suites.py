@@ -34,7 +34,7 @@ def own_suite(
         )[cohort],
     )
     for clause in clauses:
-        column = clause.arguments.get("column")
+        column = clause.arguments.get("column", "")
         is_numeric = (
             "_values_to_be_between" in clause.expectation
             or clause.expectation.split("_")[2] in _AGGREGATES

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 UNLABELLED = "(unlabelled)"
+ENROLLED = "enrolled"
 LEAST_SUBJECTS = 10
 
 

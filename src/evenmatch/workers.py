@@ -29,7 +29,7 @@ class Workers:
         if self.client is None:
             return self.run_here(work, jobs, stage)
         done: list[Any] = [None] * len(jobs)
-        waiting, flying = list(enumerate(jobs))[::-1], {}
+        waiting, flying = list(enumerate(jobs))[::-1], dict[Any, int]()
         staffed_at = time.monotonic()
         while waiting or flying:
             if threads := sum(self._threads_on_cluster()):

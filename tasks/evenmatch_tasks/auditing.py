@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
@@ -20,18 +20,21 @@ from evenmatch.storage.store import Facts, Output
 from evenmatch.storage.tiles import TileStore
 from evenmatch.studies.rallies import Rally
 from evenmatch.studies.scoring import pair_list, score_file, score_opaque
+from evenmatch.studies.trials import MATED_CHECK
 from evenmatch_schemas import stages
-from evenmatch_tasks.ingestion import score_file_of
 from evenmatch_tasks.session import Session, stage
 
 if TYPE_CHECKING:
     from evenmatch.transforms import Transform
+
+_OF_A_TRANSFORM = ("chosen", "breaches_budget", "fnmr_budget", "notes")
 
 
 @dataclass(frozen=True, eq=False)
 class Audit:
     """One rally under one matcher, with the transforms that are judged on it."""
 
+    session: Session
     rally: Rally
     role: str
     transforms: Sequence["Transform"]
@@ -43,64 +46,54 @@ class Audit:
 
     @property
     def about(self) -> tuple[str, ...]:
-        return (
-            self.rally.name,
-            self.rally.matcher,
-            *([f"fitted on {self.fit.name}"] if self.fit else []),
-        )
+        return self.rally.about(self.fit)
 
-    def variants(self, session: Session) -> dict[str, Cosines]:
+    def output(self, stage: str) -> Output:
+        return self.session.outputs[*self.about, stage]
+
+    @property
+    def variants(self) -> dict[str, Cosines]:
+        """Empty where the matcher gives no embeddings."""
         if not (self.rally.has_embeddings or self.transforms):
             return {}
-        return session.hold(
-            self, lambda: self.rally.embedded.variants(self.transforms, session.workers)
+        workers = self.session.workers
+        return self.session.hold(
+            self, lambda: self.rally.embedded.variants(self.transforms, workers)
         )
 
+    @property
+    def scores(self) -> Scores:
+        location = self.output("scores").location
+        return self.session.hold(location, lambda: load_scores(location))
 
-@dataclass(frozen=True, eq=False)
-class Measured:
-    audit: Audit
-    scores: Output
-    results: Output
-
-    def load(self, session: Session) -> xr.Dataset:
-        return session.hold(
-            self.results.location, lambda: datasets.load(f"{self.results.location}/results.zarr")
-        )
+    @property
+    def results(self) -> xr.Dataset:
+        location = self.output("results").location
+        return self.session.hold(location, lambda: datasets.load(f"{location}/results.zarr"))
 
 
 @stage("score")
-def score(session: Session, audit: Audit) -> Output:
+def score(session: Session, audit: Audit) -> None:
     """Compare the samples, and reduce the scores tile by tile."""
     study, rally, source = session.plan.study, audit.rally, audit.rally.sources[0]
     points = OperatingPoints.of(study.fmr, study.threshold)
     budget = 0 if study.cumulative else session.plan.catalog.matrix_gigabytes * 1e9
-    hashes = {
-        f"scores {k + 1}": source.digest(path) for k, path in enumerate(source.dataset.scores)
-    }
-    hashes |= {"pairs": source.digest(source.dataset.pairs)} if source.dataset.pairs else {}
+    hashes = source.digests("scores", "pairs")
 
     def make(location: str) -> Facts:
-        tiles, notes = TileStore(location, session.workers, budget), []
-        if variants := audit.variants(session):
-            if study.transform:
-                from evenmatch.transforms.usage import notes_on_use
-
-                notes = notes_on_use(
-                    audit.transforms,
-                    rally.embedded.embeddings,
-                    rally.population,
-                    matcher=rally.identity,
-                )
-            scores = rally.embedded.score(variants, points, pairs=pair_list(rally), keeper=tiles)
+        tiles = TileStore(location, session.workers, budget)
+        notes = _notes_on_use(audit) if study.transform else []
+        if audit.variants:
+            pairs = pair_list(rally)
+            scores = rally.embedded.score(audit.variants, points, pairs=pairs, keeper=tiles)
         elif rally.templates is not None:
             scores = score_opaque(rally, session.matcher(rally.matcher), points, session.workers)
         else:
-            scores = score_file(rally, score_file_of(session, source, rally.matcher), points)
-        if budget and tiles.facts.get("matrix_bytes", 0) > budget:
-            size = tiles.facts["matrix_bytes"] / 1e9
+            scores = score_file(rally, session.score_file(source, rally.matcher), points)
+        if 0 < budget < (size := tiles.facts.get("matrix_bytes", 0)):
             notes.append(
-                f"The full score matrix ({size:.2g} GB) is past the disk budget, so the store keeps only its reductions."
+                f"The full score matrix ({size / 1e9:.2g} GB) is past the disk budget, "
+                "so the store keeps only its reductions."
             )
         contract = stages.scores(scores, tiles.facts).enforce()
         save_scores(scores := replace(scores, notes=[*scores.notes, *notes]), location)
@@ -108,78 +101,68 @@ def score(session: Session, audit: Audit) -> Output:
         return tiles.facts | {"contracts": [contract], "hashes": hashes}
 
     changes = [(transform.method, transform.fingerprint) for transform in audit.transforms]
-    inputs = rally.fingerprint, rally.population.is_compliant, points, changes, hashes, budget
-    return session.keep((*audit.about, "scores"), inputs, make, keeps_parts=study.cumulative)
+    listing = hashes and (hashes, source.naming, source.dataset, rally.matcher)
+    inputs = rally.fingerprint, rally.population.is_compliant, points, changes, listing, budget
+    session.keep((*audit.about, "scores"), inputs, make, keeps_parts=study.cumulative)
 
 
-def scores_of(session: Session, scored: Output) -> Scores:
-    return session.hold(scored.location, lambda: load_scores(scored.location))
+def _notes_on_use(audit: Audit) -> list[str]:
+    from evenmatch.transforms.usage import notes_on_use
+
+    embedded, matcher = audit.rally.embedded, audit.rally.identity
+    return notes_on_use(audit.transforms, embedded.embeddings, embedded.population, matcher=matcher)
 
 
 @stage("measure")
-def measure_audit(session: Session, audit: Audit, scored: Output, mated: Output | None) -> Measured:
+def measure_audit(session: Session, audit: Audit, mated: Audit | None) -> None:
     """Compute every statistic from the reductions, and list the samples that look wrong."""
-    study, rally = session.plan.study, audit.rally
-    gallery = None if audit.role == "mated check" else study.gallery
+    study, rally, workers = session.plan.study, audit.rally, session.workers
+    gallery = None if audit.role == MATED_CHECK else study.gallery
     settings = Settings(study.alpha, study.beta, study.resamples, study.seed, gallery)
-    attrs = {
-        "dataset": rally.name,
-        "matcher": rally.matcher,
+    attrs, notes, gate = _naming(audit), _earlier_notes(audit), rally.assessment
+
+    def make(location: str) -> Facts:
+        scores = audit.scores
+        results = measure(
+            scores, settings, cosines=audit.variants, assessment=gate, workers=workers
+        )
+        if mated:
+            resampling = Resampling(study.resamples, study.seed, workers)
+            results = with_mated_check(results, mated.scores, resampling)
+        suspects = find_suspects(scores, rally.photo)
+        said = [*results.attrs["notes"], *notes, *suspects.warnings]
+        datasets.save(
+            results := results.assign_attrs(attrs, notes=said), f"{location}/results.zarr"
+        )
+        session.hold(location, lambda: results)
+        files.write_json(f"{location}/suspects.json", suspects.table.to_dict("list"))
+        files.write_json(f"{location}/is_scored.json", scores.population.is_enrolled.tolist())
+        return {}
+
+    scored = [one.output("scores").fingerprint for one in (audit, mated) if one]
+    judged = gate and (gate.checks, gate.quality)
+    inputs = scored, settings, attrs, notes, judged, rally.photo, version("evenmatch")
+    session.keep((*audit.about, "results"), inputs, make)
+
+
+def _naming(audit: Audit) -> dict[str, Any]:
+    return {
+        "dataset": audit.name,
+        "matcher": audit.rally.matcher,
         "role": audit.role,
         "fitted_on": audit.fit.name if audit.fit else "",
-        "synthetic": any(source.dataset.synthetic for source in rally.sources),
+        "synthetic": any(source.dataset.synthetic for source in audit.rally.sources),
         "transforms": {
-            one.method: {
-                name: getattr(one, name)
-                for name in ("chosen", "breaches_budget", "fnmr_budget", "notes")
-            }
+            one.method: {name: getattr(one, name) for name in _OF_A_TRANSFORM}
             for one in audit.transforms
         },
     }
-    names = {source.name for source in rally.sources}
-    notes = [
-        note
-        for about, output in session.outputs
-        if about in names
-        or about == ", ".join(audit.about)
-        or about in {f"{n}, {rally.matcher}" for n in names}
-        for note in output.facts.get("notes", [])
-    ]
 
-    def make(location: str) -> Facts:
-        scores = scores_of(session, scored)
-        results = measure(
-            scores,
-            settings,
-            cosines=audit.variants(session),
-            assessment=rally.assessment,
-            workers=session.workers,
-        )
-        if mated:
-            resampling = Resampling(study.resamples, study.seed, session.workers)
-            results = with_mated_check(results, scores_of(session, mated), resampling)
-        suspects = find_suspects(scores, rally.photo)
-        results = results.assign_attrs(
-            attrs, notes=[*results.attrs["notes"], *dict.fromkeys(notes), *suspects.warnings]
-        )
-        datasets.save(results, f"{location}/results.zarr")
-        session.hold(location, lambda: results)
-        findings = {
-            "suspects": suspects.table.to_dict("list"),
-            "is_scored": scores.population.is_enrolled.tolist(),
-        }
-        files.write_json(f"{location}/samples.json", findings)
-        return {}
 
-    judged = rally.assessment and [rally.assessment.checks, rally.assessment.quality]
-    inputs = (
-        scored.fingerprint,
-        mated and mated.fingerprint,
-        settings,
-        attrs,
-        notes,
-        judged,
-        rally.photo,
-        version("evenmatch"),
-    )
-    return Measured(audit, scored, session.keep((*audit.about, "results"), inputs, make))
+def _earlier_notes(audit: Audit) -> list[str]:
+    """What ingestion, the gate and the split's check had to say about these samples."""
+    stages_before = [(*audit.about, "splits")]
+    for source in audit.rally.sources:
+        stages_before += [(source.name, "samples"), (source.name, audit.rally.matcher, "quality")]
+    outputs = filter(None, map(audit.session.outputs.get, stages_before))
+    return list(dict.fromkeys(note for one in outputs for note in one.facts.get("notes", [])))

@@ -2,6 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from evenmatch.population import Population
 from evenmatch.scoring.thresholds import USUAL_TARGETS
 from evenmatch.storage import files
 from evenmatch.storage.store import Facts
@@ -28,26 +31,19 @@ def _check_split(session: Session, fit: Rally, judged: Rally, *, is_mated: bool)
     def make(location: str) -> Facts:
         from evenmatch.transforms import returning_subjects
 
-        facts: Facts = {
-            "contracts": [stages.splits(fit, judged, may_share_subjects=is_mated).enforce()]
-        }
-        if not is_mated and fit.has_embeddings and judged.has_embeddings:
-            found = returning_subjects(
-                judged.embedded.embeddings,
-                judged.population,
-                fit.embedded.embeddings,
-                fit.population,
-            )
-            files.write_json(f"{location}/returning.json", found.to_dict("records"))
-            if len(found):
-                facts["notes"] = [
-                    f"Subjects of {judged.name} who may be in {fit.name} under other ids, which "
-                    f"would flatter the transform: {len(found):,}. See review.csv."
-                ]
-        return facts
+        contract = stages.splits(fit, judged, may_share_subjects=is_mated).enforce()
+        if is_mated or session.is_check:
+            return {"contracts": [contract]}
+        found = returning_subjects(*_people(judged), *_people(fit))
+        files.write_json(f"{location}/returning.json", found.to_dict("list"))
+        note = (
+            f"Subjects of {judged.name} who may be in {fit.name} under other ids, which would "
+            f"flatter the transform: {len(found):,}. See review.csv."
+        )
+        return {"contracts": [contract], "notes": [note] if len(found) else []}
 
     inputs = fit.fingerprint, fit.identity, judged.fingerprint, judged.identity, is_mated
-    session.keep((judged.name, judged.matcher, f"fitted on {fit.name}", "splits"), inputs, make)
+    session.keep((*judged.about(fit), "splits"), inputs, make)
 
 
 @stage("fit")
@@ -60,32 +56,24 @@ def _fit(session: Session, rally: Rally, mated: Rally | None, method: str) -> "T
     from evenmatch.transforms import fit_transform, load_transform
 
     study = session.plan.study
-    target = (study.fmr or USUAL_TARGETS)[0]
+    target, budget, seed = (study.fmr or USUAL_TARGETS)[0], study.fnmr_budget, study.seed
 
     def make(location: str) -> Facts:
         transform = fit_transform(
-            rally.embedded.embeddings,
-            rally.population,
+            *_people(rally),
             method=method,
-            mated=(mated.embedded.embeddings, mated.population) if mated else None,
+            mated=_people(mated) if mated else None,
             target_fmr=target,
-            fnmr_budget=study.fnmr_budget,
-            seed=study.seed,
+            fnmr_budget=budget,
+            seed=seed,
             matcher=rally.identity,
         )
         with files.written_here(f"{location}/transform.npz") as path:
             transform.save(path)
         return {}
 
-    inputs = (
-        rally.fingerprint,
-        rally.identity,
-        mated and mated.fingerprint,
-        target,
-        study.fnmr_budget,
-        study.seed,
-    )
-    output = session.keep((rally.name, rally.matcher, method, "transform"), inputs, make)
+    inputs = rally.fingerprint, rally.identity, mated and mated.fingerprint, target, budget, seed
+    output = session.keep((*rally.about(None), method, "transform"), inputs, make)
     return load_transform(files.local_copy(f"{output.location}/transform.npz"))
 
 
@@ -95,3 +83,7 @@ def transform_in_use(session: Session) -> list["Transform"]:
     from evenmatch.transforms import load_transform
 
     return [load_transform(files.local_copy(files.join(session.plan.base, path)))]
+
+
+def _people(rally: Rally) -> tuple[np.ndarray, Population]:
+    return rally.embedded.embeddings, rally.embedded.population

@@ -10,8 +10,7 @@ from evenmatch.inputs.comparisons import Chunk, same_subject
 from evenmatch.inputs.exports import write_scores
 from evenmatch.scoring.reductions import ORIGINAL, Pairs
 from evenmatch.studies.scoring import InRally, compare_opaque, compared_pairs
-from evenmatch_tasks.auditing import Measured, scores_of
-from evenmatch_tasks.ingestion import score_file_of
+from evenmatch_tasks.auditing import Audit
 from evenmatch_tasks.session import Session, stage
 
 
@@ -22,9 +21,9 @@ class Export:
 
 
 @stage("export")
-def export(session: Session, measured: Measured, wanted: Export) -> None:
+def export(session: Session, audit: Audit, wanted: Export) -> None:
     """Write the original's scores, on their own scale."""
-    rally, scores = measured.audit.rally, scores_of(session, measured.scores)
+    rally, scores = audit.rally, audit.scores
     reductions = scores.variants[ORIGINAL]
 
     def chunk(pairs: Pairs, is_mated: np.ndarray | bool) -> Chunk:
@@ -41,19 +40,17 @@ def export(session: Session, measured: Measured, wanted: Export) -> None:
             yield chunk(mated, True)
         elif wanted.pairs == "errors":
             errors = tail[tail.score > threshold]
-            exact = measured.audit.variants(session).get(ORIGINAL)
+            exact = audit.variants.get(ORIGINAL)
             yield chunk(exact.of(errors.probe, errors.reference) if exact else errors, False)
             yield chunk(mated[mated.score <= threshold], True)
         elif rally.has_embeddings:
-            cosines = measured.audit.variants(session)[ORIGINAL]
+            cosines = audit.variants[ORIGINAL]
             for pairs in compared_pairs(rally):
                 yield chunk(cosines.of(*pairs), same_subject(rally.population.subject, *pairs))
         elif rally.templates is not None:
             with compare_opaque(rally, session.matcher(rally.matcher), session.workers) as listed:
                 yield from listed.chunks()
         else:
-            yield from InRally(
-                score_file_of(session, rally.sources[0], rally.matcher), rally
-            ).chunks()
+            yield from InRally(session.score_file(rally.sources[0], rally.matcher), rally).chunks()
 
     write_scores(wanted.path, rally.labels, chunks(), by=rally.by)

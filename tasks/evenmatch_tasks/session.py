@@ -10,11 +10,17 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from uuid import UUID
 
 from evenmatch.errors import InputError
+from evenmatch.inputs.comparisons import Comparisons
 from evenmatch.matchers import Matcher, load_matcher
+from evenmatch.quality import load_assessor
+from evenmatch.storage import files
+from evenmatch.storage.photos import PhotoWork
 from evenmatch.storage.store import Facts, Output, Store, slug
 from evenmatch.studies.plans import Plan
+from evenmatch.studies.sources import Source
 from evenmatch.workers import Workers
 from evenmatch_schemas.contract import BrokenContract
 from evenmatch_tasks import artifacts
@@ -25,7 +31,7 @@ T = TypeVar("T")
 _RETRY_SECONDS = [1.0, 5.0]
 _LASTING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
 
-task_runs: list[str] = []  # of this process, so that it can wait until the server has them all
+task_runs: list[UUID] = []  # of this process, so that it can wait until the server has them all
 
 
 class StageFailed(Exception):
@@ -39,14 +45,17 @@ class Session:
     workers: Workers
     is_check: bool = False  # outside Prefect, and without enrolling photos
     failure: Exception | None = None
-    outputs: list[tuple[str, Output]] = field(default_factory=list)  # each with what it is about
+    outputs: dict[tuple[str, ...], Output] = field(default_factory=dict)
     resources: ExitStack = field(default_factory=ExitStack)
     _held: dict[Any, Any] = field(default_factory=dict)
 
     @property
     def place(self) -> str:
         """The run's own part of the store."""
-        return f"runs/{slug('.'.join(filter(None, (self.plan.study_name, self.plan.arrival))))}"
+        plan = self.plan
+        # A store that the user names may serve other catalogs too.
+        apart = files.fingerprint(str(plan.folder))[:8] if plan.catalog.store else None
+        return f"runs/{slug('.'.join(filter(None, (plan.study_name, plan.arrival, apart))))}"
 
     def keep(
         self,
@@ -59,7 +68,7 @@ class Session:
         """`about` ends with the stage's name, and says where in the store its output goes."""
         place = f"{self.place}/{slug('.'.join(about[:-1]))}/{about[-1]}"
         output = self.store.keep(place, inputs, make, keeps_parts=keeps_parts)
-        self.outputs.append((", ".join(about[:-1]), output))
+        self.outputs[about] = output
         if not self.is_check:
             artifacts.show_contracts(", ".join(about[:-1]), output.facts.get("contracts", []))
         return output
@@ -68,13 +77,24 @@ class Session:
         """Make a value once for the run."""
         if key not in self._held:
             self._held[key] = make()
-        return self._held[key]  # type: ignore[no-any-return]
+        return self._held[key]
 
     def matcher(self, name: str) -> Matcher:
         entry = self.plan.matcher_entry(name)
         return self.hold(
             ("matcher", name), lambda: load_matcher(entry.use, providers=entry.providers)
         )
+
+    def photo_work(self, source: Source, name: str) -> PhotoWork:
+        gate, matcher = self.plan.study.gate, self.matcher(name)
+        is_ours = gate is not None and not (source.dataset.ofiq or source.dataset.compliant)
+        return PhotoWork(self.store, matcher, load_assessor(matcher, gate) if is_ours else None)
+
+    def score_file(self, source: Source, matcher: str) -> Comparisons:
+        def read() -> Comparisons:
+            return self.resources.enter_context(source.scores(matcher, self.plan.study.by))
+
+        return self.hold(("scores", source.name, matcher), read)
 
     def privately(self, work: Callable[[], T]) -> T:
         try:
@@ -111,7 +131,7 @@ def stage(
 
             # A closure keeps Prefect from walking and hashing the arguments.
             def run() -> T:
-                task_runs.append(task_run.id)
+                task_runs.append(UUID(task_run.id))
                 return session.privately(lambda: work(session, *args, **kwargs))
 
             about = getattr(args[0], "name", session.plan.name)
@@ -126,7 +146,7 @@ def stage(
                 retry_delay_seconds=_RETRY_SECONDS,
                 retry_condition_fn=session.may_pass,
             )
-            return task()  # type: ignore[no-any-return]
+            return task()
 
         return as_task
 

@@ -195,7 +195,8 @@ def test_errors_can_be_exported_alone(cli):
 
 def test_score_files_without_a_manifest(cli, data):
     cli(
-        f"audit --scores {data}/scores/exp3_true.txt --scores {data}/scores/exp3_false.txt --fmr 0.01 --out out"
+        f"audit --scores {data}/scores/exp3_true.txt --scores {data}/scores/exp3_false.txt "
+        "--fmr 0.01 --out out"
     )
     assert oracle.one(em.open_results("out"))["pooled_false_matches"] == 650
     assert "independent" in Path("out/report.html").read_text()
@@ -207,7 +208,8 @@ def test_score_files_without_a_manifest(cli, data):
 def test_a_pair_list_and_its_folds(cli, data):
     lfw = data / "lfw"
     cli(
-        f"audit {lfw}/all.csv --embeddings {lfw}/all.sface.npy --pairs {lfw}/pairs.csv --by gender --out out --resamples 50"
+        f"audit {lfw}/all.csv --embeddings {lfw}/all.sface.npy --pairs {lfw}/pairs.csv --by "
+        "gender --out out --resamples 50"
     )
     assert em.open_results("out")["fold_accuracy"].mean() == pytest.approx(0.994, abs=3e-4)
 

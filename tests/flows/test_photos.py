@@ -31,7 +31,10 @@ def test_bad_photos_fail_to_enrol_and_changes_cost_only_themselves(cli, manifest
     Image.new("RGB", (300, 300), "grey").save(second)
     third.unlink()
     shutil.copytree(models, "models")
-    audit = "audit manifest.csv --matcher models/matcher.yaml --by gender --fmr 0.02 --out out --resamples 20"
+    audit = (
+        "audit manifest.csv --matcher models/matcher.yaml --by gender --fmr 0.02 --out out "
+        "--resamples 20"
+    )
 
     assert computed(cli(audit + " --show-faces"))[-1] == f"{len(manifest) - 1} new photos"
     samples, results = read_csv("out/samples.csv"), em.open_results("out")

@@ -53,7 +53,8 @@ def test_fit_validate_and_mated_check(cli):
     assert "exists" in cli(f"apply {path} m/embeddings.npy --out vectors.npy", status=2)
 
     cli(
-        f"audit b/manifest.csv --embeddings b/embeddings.npy --by group --transform {path} --out used --resamples 0"
+        f"audit b/manifest.csv --embeddings b/embeddings.npy --by group --transform {path} "
+        "--out used --resamples 0"
     )
     np.testing.assert_array_equal(
         em.open_results("used")["false_matches"], held_out["false_matches"]

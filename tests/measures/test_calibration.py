@@ -57,7 +57,7 @@ def test_random_labels_are_rejected_at_the_nominal_rate():
     def rejected(name):
         return np.mean([audit[f"{name}_p_value"].max() <= 0.05 for audit in audits])
 
-    names = ["garbe", "fdr", "ineq", "ineq_within", "fnmr_spread", "net_clustering"]
+    names = ["garbe", "fdr", "ineq", "ineq_within", "fmr_spread", "fnmr_spread", "net_clustering"]
     print({name: rejected(name) for name in [*names, "ks_nonmated", "ks_mated"]})
     for name in names:
         assert rejected(name) == pytest.approx(0.05, abs=0.04), name

@@ -107,7 +107,10 @@ def test_data_and_store_on_s3(cli, bucket, cluster, data, models):
     assert any("matrix.zarr/score/c/" in name for name in files.listing(f"{bucket}/store"))
     assert not Path("runs/store").exists()
 
-    audit = f"audit {bucket}/london/manifest.csv --matcher {models}/matcher.yaml --fmr 0.02 --resamples 0"
+    audit = (
+        f"audit {bucket}/london/manifest.csv --matcher {models}/matcher.yaml --fmr 0.02 "
+        "--resamples 0"
+    )
     cli(f"{audit} --out there --store {bucket}/store --scheduler {address}")
     cli(f"{audit} --out here")
     xr.testing.assert_equal(em.open_results("there"), em.open_results("here"))

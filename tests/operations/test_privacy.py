@@ -15,7 +15,8 @@ def test_the_library_switches_telemetry_off_and_needs_no_orchestrator():
     code = (
         "import os, sys, evenmatch as em, pandas; "
         "em.audit([[1, 0], [1, 1]], pandas.DataFrame({'subject': [1, 2]})); "
-        "print(os.environ['ORT_DISABLE_TELEMETRY'], os.environ['DO_NOT_TRACK'], os.environ['no_proxy'], "
+        "print(os.environ['ORT_DISABLE_TELEMETRY'], os.environ['DO_NOT_TRACK'], "
+        "os.environ['no_proxy'], "
         "{'prefect', 'great_expectations', 'matplotlib'} & set(sys.modules))"
     )
     environment = own_environment(ORT_DISABLE_TELEMETRY="0", DO_NOT_TRACK="0", no_proxy="lab")

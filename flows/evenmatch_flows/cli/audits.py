@@ -6,26 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evenmatch.errors import InputError, PastLimit
+from evenmatch.errors import InputError
 from evenmatch_flows.cli import options
 from evenmatch_flows.cli.options import FILE
 
 if TYPE_CHECKING:
     from evenmatch.studies.plans import Plan
-
-_DATASET = (
-    "folders",
-    "embeddings",
-    "scores",
-    "score_column",
-    "distances",
-    "pairs",
-    "roles",
-    "ofiq",
-    "compliant",
-    "exclusions",
-    "encoding",
-)
+    from evenmatch_flows.server import Server
 
 
 @click.command()
@@ -136,8 +123,9 @@ def audit(
     if export and export.exists():
         raise InputError(f"{export} exists. Export to a new file.")
     with for_a_run(server) as prefect:
-        plan = _plan({key: value for key, value in given.items() if value not in (None, ())})
-        _refuse_at_once(plan)
+        from evenmatch_flows.cli.ad_hoc import plan_from
+
+        plan = plan_from(given)
         from evenmatch_tasks.exporting import Export
 
         status = _run(
@@ -146,7 +134,7 @@ def audit(
     sys.exit(status)
 
 
-def _run(plan: "Plan", prefect: Any, **how: Any) -> int:
+def _run(plan: "Plan", prefect: "Server", **how: Any) -> int:
     from evenmatch_flows import terminal
     from evenmatch_flows.running import run_plan
 
@@ -154,58 +142,3 @@ def _run(plan: "Plan", prefect: Any, **how: Any) -> int:
     outcome = run_plan(plan, **how)
     terminal.say_outcome(outcome)
     return outcome.status
-
-
-def _plan(given: dict[str, Any]) -> "Plan":
-    """The options, as the catalog of one dataset and one study."""
-    from dataclasses import replace
-
-    from evenmatch.inputs.documents import from_options
-    from evenmatch.studies.catalog import Catalog
-    from evenmatch.studies.plans import plans_for
-
-    if "matcher" in given and {"embeddings", "scores"} & {*given}:
-        raise InputError("Give one of --matcher, --embeddings and --scores.")
-    out, store = given.pop("out").absolute(), given.pop("store", None)
-    dataset = {key: given.pop(key) for key in ("manifest", *_DATASET) if key in given}
-    uses, providers = given.pop("matcher", ()), given.pop("provider", ())
-    matchers = {
-        Path(use).stem if len({Path(u).stem for u in uses}) == len(uses) else f"{k + 1}": use
-        for k, use in enumerate(uses or ["sface"] * bool(providers))
-    }
-    study = given | {
-        key: ",".join(given[key]) for key in ("by", "fmr", "threshold") if key in given
-    }
-    study["bands"] = dict(one.partition("=")[::2] for one in given.get("bands", ()))
-    if sizes := given.get("gallery"):
-        study["gallery"] = (
-            dict(one.rpartition("=")[::2] for one in sizes) if "=" in "".join(sizes) else sizes[-1]
-        )
-    catalog = from_options(
-        Catalog,
-        {
-            "datasets": {"rally": dataset},
-            "matchers": {
-                name: {"use": use, "providers": providers} for name, use in matchers.items()
-            },
-            "studies": {"audit": study | {"datasets": "rally"}},
-            "output": str(out),
-            "store": store,
-        },
-    )
-    [plan] = plans_for(catalog, str(Path.cwd()), "audit")
-    return replace(plan, folder=out)
-
-
-def _refuse_at_once(plan: "Plan") -> None:
-    """A missing file or a limit needs no server to be refused. Contracts list all other faults."""
-    from evenmatch.inputs.cohorts import populate
-
-    [source] = plan.sources
-    if (manifest := source.manifest()) is not None:
-        try:
-            populate(manifest, plan.study.by, plan.study.bands)
-        except PastLimit:
-            raise
-        except InputError:
-            return

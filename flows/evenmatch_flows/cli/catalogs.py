@@ -40,10 +40,10 @@ def check(path: Path) -> None:
 
     checker = Checker()
     checker.check(path)
-    for warning in checker.warnings:
+    for warning in dict.fromkeys(checker.warnings):
         terminal.say(f"Warning: {warning}", style="yellow")
     if checker.problems:
-        raise InputError(*checker.problems)
+        raise InputError(*dict.fromkeys(checker.problems))
     terminal.say(f"{path} and its data are ready to run.")
 
 

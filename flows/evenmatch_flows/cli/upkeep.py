@@ -104,7 +104,8 @@ def apply(
     if onnx:
         fitted.to_onnx(onnx, ignore_budget=ignore_budget)
     terminal.say(
-        f"Compare by inner product. The threshold for FMR {fitted.target_fmr:g} is {fitted.threshold:.6f}."
+        f"Compare by inner product. The threshold for FMR {fitted.target_fmr:g} is "
+        f"{fitted.threshold:.6f}."
     )
 
 
@@ -114,52 +115,30 @@ def apply(
 @click.option(
     "--out",
     type=FILE,
-    help="The folder for index.html and drift.csv.  [default: the catalog's output, or else ./comparison]",
+    help=(
+        "The folder for index.html and drift.csv.  [default: the catalog's output, or else "
+        "./comparison]"
+    ),
 )
 @options.catalog
 def compare(
     folders: tuple[Path, ...], threshold: float | None, out: Path | None, path: Path
 ) -> None:
     """Compare runs from rally to rally: those in FOLDERS, or all of the catalog's."""
-    from evenmatch.report.wording import span, summary
     from evenmatch.runs import drift
     from evenmatch.studies.plans import output_of, read_catalog
     from evenmatch_flows import terminal
 
     out = out or (Path("comparison") if folders else output_of(*read_catalog(path)))
-    found = {
-        folder: drift.runs_under(folder.absolute())
-        for folder in folders or [output_of(*read_catalog(path))]
-    }
-    if empty := [folder for folder, runs in found.items() if not runs]:
-        raise InputError(f"{empty[0]} holds no finished run of evenmatch.")
-    for series in drift.compare(
-        [run for runs in found.values() for run in runs], out.absolute(), threshold=threshold
-    ):
-        places = [(f"FMR, {cohort}", "fmr", cohort) for cohort in series.cohorts]
-        places += [
-            ("Pooled FMR", "pooled_fmr", ""),
-            ("Pooled FNMR", "pooled_fnmr", ""),
-            ("INEQ*", "ineq_within", ""),
-        ]
-        rows = [["", *(run.rally for run in series.runs)]]
-        for head, name, cohort in places:
-            values = [run.value(name, cohort) for run in series.runs]
-            rows.append(
-                [
-                    head,
-                    *(
-                        f"{summary(name, v)} ({span(low, high, lambda x: summary(name, x))})"
-                        for v, low, high in values
-                    ),
-                ]
-            )
-        terminal.say(
-            f"{series.title}, at the threshold {series.threshold:.4f}"
-            + " (synthetic data)" * series.is_synthetic,
-            style="bold",
-        )
-        terminal.say_table(rows)
+    runs = []
+    for folder in folders or [output_of(*read_catalog(path))]:
+        if not (found := drift.runs_under(folder.absolute())):
+            raise InputError(f"{folder} holds no finished run of evenmatch.")
+        runs += found
+    for series in drift.compare(runs, out.absolute(), threshold=threshold):
+        kind = " (synthetic data)" if series.is_synthetic else ""
+        terminal.say(f"{series.title}, at the threshold {series.threshold:.4f}{kind}", style="bold")
+        terminal.say_table(series.summary())
         for run in series.runs:
             for remark in (*run.breaches, *run.remarks):
                 terminal.say(f"{run.rally}: {remark}")

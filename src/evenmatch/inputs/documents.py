@@ -39,9 +39,10 @@ def salvage_document(path: Path, model: type[D]) -> tuple[D | None, list[str]]:
     """Return what is sound of the document, if anything, and its problems."""
     root = _compose(path)
     try:
-        content, problems = _content(root, path), []
+        content = _content(root, path)
     except RecursionError:
         raise InputError(f"{path}: an alias refers to itself.") from None
+    problems: list[str] = []
     is_echo = False  # once an entry is taken out, further faults may only follow from that
     while True:
         try:

@@ -1,4 +1,4 @@
-"""Fairness summaries. Each works over the last axis, and passes over NaN (a rate with no trials)."""
+"""Fairness summaries. Each works over the last axis, and passes over NaN (no trials)."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ def over_geometric_mean(rates: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Weights:
-    """GARBE and FDR weigh FMR by alpha and FNMR by 1 - alpha; INEQ raises them to alpha and beta."""
+    """GARBE and FDR weigh FMR and FNMR by alpha and 1 - alpha; INEQ by powers alpha and beta."""
 
     alpha: float = 1.0
     beta: float = 0.0
@@ -55,6 +55,7 @@ def summaries(fmr: np.ndarray, fnmr: np.ndarray, weights: Weights) -> dict[str, 
         "ineq": ratio(cells) ** alpha * ratio(fnmr) ** beta,
         "ineq_within": ratio(within) ** alpha * ratio(fnmr) ** beta,
         "max_over_geomean": over_geometric_mean(within),
+        "fmr_spread": spread(within),
         "fnmr_spread": spread(fnmr),
     }
 

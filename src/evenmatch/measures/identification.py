@@ -70,7 +70,7 @@ class Identification:
 
 
 def gallery_sizes(gallery: Gallery, population: Population) -> np.ndarray | None:
-    """Each cohort's size in the user's gallery. One number is split as this rally's subjects are."""
+    """Each cohort's size in the user's gallery. One number is split in this rally's mix."""
     if gallery is None:
         return None
     if isinstance(gallery, Mapping):

@@ -1,6 +1,6 @@
-"""Net clustering (Howard's equation 2): between-cohort over total variance of the unit embeddings."""
+"""Net clustering (Howard's equation 2): the unit embeddings' share of variance between cohorts."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,41 +11,47 @@ from evenmatch.measures.resampling import Batch, Replicates, Resampling
 from evenmatch.measures.view import Values, View
 from evenmatch.scoring.cosines import Cosines
 
-NAME = "net_clustering"
+_NAME = "net_clustering"
 _MOST_RESAMPLES = 256  # each replicate reads every subject's vector
 
 
-def net_clustering(
-    view: View, cosines: Cosines | None, resampling: Resampling
-) -> tuple[Values, np.ndarray]:
-    """Return the values, and the bootstrap's replicates. Scores without embeddings give NaN."""
+@dataclass(frozen=True, eq=False)
+class NetClustering:
+    value: np.ndarray = field(default_factory=lambda: np.asarray(np.nan))
+    bootstrap: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    chance: np.ndarray = field(default_factory=lambda: np.zeros(0))
+
+    def values(self, original: "NetClustering") -> Values:
+        found = {_NAME: self.value} | inference.interval(_NAME, self.value, self.bootstrap)
+        found |= inference.against_chance(_NAME, self.value, self.chance)
+        differences = self.bootstrap - original.bootstrap
+        return found | inference.change(_NAME, original.value, self.value, differences)
+
+
+def net_clustering(view: View, cosines: Cosines | None, resampling: Resampling) -> NetClustering:
+    """Scores without embeddings give NaN."""
     population, cohorts = view.population, view.cohorts
     is_summarised = view.is_summarised(population)
+    if cosines is None or is_summarised.sum() < 2:
+        return NetClustering()
     rows = np.flatnonzero(view.members & is_summarised[population.cohort])
-    value, drawn = np.asarray(np.nan), dict.fromkeys(("bootstrap", "chance"), np.zeros(0))
-    if cosines is not None and is_summarised.sum() > 1:
-        value = _share(_sums(cosines, rows, population.cohort, cohorts)[None], cosines)[0]
-        if resampling.resamples:
-            cohort = population.subject_cohort
-            subjects = _sums(cosines, rows, population.subject, len(cohort), np.float32)
+    value = _share(_sums(cosines, rows, population.cohort, cohorts)[None], cosines)[0]
+    if not resampling.resamples:
+        return NetClustering(value)
+    cohort = population.subject_cohort
+    subjects = _sums(cosines, rows, population.subject, len(cohort), np.float32)
 
-            def share_of(labels: np.ndarray) -> np.ndarray:
-                sums = [(one == labels.T).astype(np.float32) @ subjects for one in range(cohorts)]
-                return _share(np.stack(sums, axis=1).astype(float), cosines)
+    def share_of(labels: np.ndarray) -> np.ndarray:
+        sums = [np.equal(labels.T, one).astype(np.float32) @ subjects for one in range(cohorts)]
+        return _share(np.stack(sums, axis=1).astype(float), cosines)
 
-            def replicate(batch: Batch) -> Replicates:
-                return {
-                    "bootstrap": share_of(
-                        np.where(batch.halves(len(cohort)), cohort[:, None], cohorts)
-                    ),
-                    "chance": share_of(batch.shuffled(cohort, subjects[:, 0] > 0, cohorts)),
-                }
+    def replicate(batch: Batch) -> Replicates:
+        halved = np.where(batch.halves(len(cohort)), cohort[:, None], cohorts)
+        shuffled = batch.shuffled(cohort, subjects[:, 0] > 0, cohorts)
+        return {"bootstrap": share_of(halved), "chance": share_of(shuffled)}
 
-            drawn = replace(resampling, resamples=min(resampling.resamples, _MOST_RESAMPLES)).map(
-                replicate
-            )
-    found = {NAME: value} | inference.interval(NAME, value, drawn["bootstrap"])
-    return found | inference.against_chance(NAME, value, drawn["chance"]), drawn["bootstrap"]
+    fewer = replace(resampling, resamples=min(resampling.resamples, _MOST_RESAMPLES))
+    return NetClustering(value, **fewer.map(replicate))
 
 
 def _sums(

@@ -35,7 +35,7 @@ def _on_design(view: View) -> Iterator[str]:
 
 def _matches(view: View, threshold: float) -> int:
     tail = view.reductions.tail
-    return len(view.above(threshold)) if view.subset else np.count_nonzero(tail.score > threshold)
+    return len(view.above(threshold)) if view.subset else int((tail.score > threshold).sum())
 
 
 def _on_subset(view: View) -> Iterator[str]:
@@ -58,11 +58,17 @@ def _on_subset(view: View) -> Iterator[str]:
             )
     is_summarised = view.is_summarised(view.population)
     if is_summarised.sum() < 2:
-        yield "Fewer than two cohorts are large enough to compare, so there are no fairness summaries."
+        yield (
+            "Fewer than two cohorts are large enough to compare, so there are no "
+            "fairness summaries."
+        )
     if small := [name for name in names[~is_summarised] if name != UNLABELLED]:
         yield (
             f"Cohorts of under {LEAST_SUBJECTS} subjects are shown and pooled, but stay out of the "
             f"fairness summaries: {', '.join(small)}."
         )
     if UNLABELLED in names:
-        yield f"Subjects that lack a label are shown and pooled as {UNLABELLED}, but stay out of the summaries."
+        yield (
+            f"Subjects that lack a label are shown and pooled as {UNLABELLED}, but stay out of "
+            "the summaries."
+        )

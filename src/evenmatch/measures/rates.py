@@ -74,10 +74,9 @@ class Errors:
     def _squared_trials(self) -> np.ndarray:
         """Each cell's sum, over pairs of subjects, of their comparisons squared."""
         p, q = self.view.shares
-        sums = design.cohort_sums(self.view.population, [p * p, q * q, p * q, (p * q) ** 2])
-        return design.pairs_between(*sums[:2], sums[3]) + design.pairs_between(
-            sums[2], sums[2], sums[3]
-        )
+        values = [p * p, q * q, p * q, (p * q) ** 2]
+        pp, qq, pq, ppqq = design.cohort_sums(self.view.population, values)
+        return design.pairs_between(pp, qq, ppqq) + design.pairs_between(pq, pq, ppqq)
 
 
 def _unordered(counts: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from evenmatch.workers import Workers
 
 _BATCH = 128
 
-# False matches and non-mated pairs (replicate, g, g); false non-matches and mated pairs (replicate, g)
+# False matches and non-mated pairs (..., g, g); false non-matches and mated pairs (..., g)
 Counts = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 Replicates = dict[str, np.ndarray]
 
@@ -140,7 +140,7 @@ class Resampler:
 
 
 def independent_draws(batch: Batch, observed: Counts, *, is_chance: bool) -> Counts:
-    """For scores that name no subjects: binomial draws at each cell's rate, or at the pooled one."""
+    """For scores that name no subjects: binomial draws at each cell's rate, or the pooled."""
     false_matches, nonmated, missed, mated = observed
     generator = batch.generator()
 

@@ -8,18 +8,17 @@ import numpy as np
 import xarray as xr
 
 from evenmatch.errors import InputError
-from evenmatch.measures import distributions, enrolment, identification, inference
+from evenmatch.measures import distributions, enrolment, identification
 from evenmatch.measures.fairness import Weights
 from evenmatch.measures.ks import ks_tests
-from evenmatch.measures.net_clustering import NAME as NET_CLUSTERING
-from evenmatch.measures.net_clustering import net_clustering
+from evenmatch.measures.net_clustering import NetClustering, net_clustering
 from evenmatch.measures.notes import notes_on
 from evenmatch.measures.resampling import Resampling
 from evenmatch.measures.variables import AUDIT, VARIABLES
 from evenmatch.measures.verification import Point, Verification
 from evenmatch.measures.view import Values, View, stack
 from evenmatch.scoring.cosines import Cosines
-from evenmatch.scoring.reductions import Scores
+from evenmatch.scoring.reductions import ORIGINAL, Scores
 from evenmatch.scoring.searches import RANKS
 from evenmatch.workers import Workers
 
@@ -57,27 +56,28 @@ def measure(
     population = scores.population
     resampling = Resampling(settings.resamples, settings.seed, workers or Workers())
     sizes = identification.gallery_sizes(settings.gallery, population)
-    originals: list[tuple[View, list[Point], np.ndarray, np.ndarray]] = []
-    by_variant = []
-    for name, reductions in scores.variants.items():
-        by_subset = []
-        for subset in range(len(population.subsets)):
+    weights, subsets = Weights(settings.alpha, settings.beta), range(len(population.subsets))
+
+    def of_subset(subset: int) -> Values:
+        """Each variant in turn, since its changes are measured from the original's replicates."""
+        original: tuple[list[Point], NetClustering] | None = None
+        by_variant = []
+        for name, reductions in scores.variants.items():
             view = View(scores, reductions, subset)
-            verification = Verification(view, Weights(settings.alpha, settings.beta), resampling)
-            points = verification.points(originals[subset][1] if by_variant else None)
-            clustering, drawn = net_clustering(view, (cosines or {}).get(name), resampling)
-            if not by_variant:
-                originals.append((view, points, clustering[NET_CLUSTERING], drawn))
-            before, drawn_before = originals[subset][2:]
-            clustering |= inference.change(
-                NET_CLUSTERING, before, clustering[NET_CLUSTERING], drawn - drawn_before
+            points = Verification(view, weights, resampling).points(
+                original[0] if original else None
             )
-            by_subset.append(_of_view(view, points, clustering, sizes, assessment, resampling))
-        by_variant.append(stack(by_subset))
-    values = stack(by_variant) | enrolment.enrolment_rates(population, assessment, resampling)
+            clustering = net_clustering(view, (cosines or {}).get(name), resampling)
+            original = original or (points, clustering)
+            clustered = clustering.values(original[1])
+            by_variant.append(_of_view(view, points, clustered, sizes, assessment, resampling))
+        return stack(by_variant)
+
+    values = stack([of_subset(subset) for subset in subsets], axis=1)
+    values |= enrolment.enrolment_rates(population, assessment, resampling)
     if scores.fold_accuracy is not None:
         values["fold_accuracy"] = scores.fold_accuracy
-    attrs = {
+    attrs: dict[str, Any] = {
         "score_scale": scores.scale.name,
         "match_rule": "score > threshold" if scores.scale.sign > 0 else "distance < threshold",
         "names_subjects": scores.names_subjects,
@@ -86,12 +86,10 @@ def measure(
         "beta": settings.beta,
         "resamples": int(settings.resamples),
         "seed": int(settings.seed),
-        "notes": notes_on([view for view, *_ in originals]),
-    } | (
-        {}
-        if sizes is None
-        else {"gallery": dict(zip(population.cohorts, sizes.tolist(), strict=True))}
-    )
+        "notes": notes_on([View(scores, scores.variants[ORIGINAL], subset) for subset in subsets]),
+    }
+    if sizes is not None:
+        attrs["gallery"] = dict(zip(population.cohorts, sizes.tolist(), strict=True))
     return _dataset(values, scores, assessment, attrs)
 
 
@@ -139,10 +137,9 @@ def _dataset(
     values: Values, scores: Scores, assessment: enrolment.Assessment | None, attrs: dict[str, Any]
 ) -> xr.Dataset:
     population, points, sign = scores.population, scores.points, scores.scale.sign
-    is_used = (values["pooled_nonmated_histogram"] + values["pooled_mated_histogram"]).any(
-        axis=(0, 1)
-    )
-    shown = slice(int(is_used.argmax()), len(is_used) - int(is_used[::-1].argmax()) + 1)
+    counts = values["pooled_nonmated_histogram"] + values["pooled_mated_histogram"]
+    used_bins = np.flatnonzero(counts.sum(axis=(0, 1)))
+    shown = slice(used_bins[0], used_bins[-1] + 2)
     levels = [
         f"{column}: {name}"
         for column, names in population.levels.items()

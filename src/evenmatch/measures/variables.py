@@ -14,6 +14,7 @@ SUMMARIES = (
     "ineq",
     "ineq_within",
     "max_over_geomean",
+    "fmr_spread",
     "fnmr_spread",
 )
 CHANGING = (*SUMMARIES, "pooled_fmr", "pooled_fnmr", "fnmr")
@@ -31,10 +32,11 @@ _CHANGE = {
     "_change_low": "lower end of the change's 95% interval",
     "_change_high": "upper end of the change's 95% interval",
 }
+_RECHECKED = ("garbe", "fdr", "ineq", "ineq_within", "pooled_fmr", "pooled_fnmr", "fnmr")
 AT_OLD_THRESHOLD = (
     "false_matches",
     "fmr",
-    *(name + end for name in CHANGING for end in ("", *_ENDS, *_CHANGE)),
+    *(name + end for name in _RECHECKED for end in ("", *_ENDS, *_CHANGE)),
 )
 
 
@@ -112,6 +114,7 @@ _VERIFICATION = {
     **_family(
         "max_over_geomean", AUDIT, "largest within-cohort FMR over their geometric mean", *_SUMMARY
     ),
+    **_family("fmr_spread", AUDIT, "the gap between the extreme within-cohort FMRs", *_SUMMARY),
     **_family("fnmr_spread", AUDIT, "the gap between the extreme FNMRs", *_SUMMARY),
     "has_empty_cell": Variable(AUDIT, "a cell has no errors, so the true ratios may be far larger"),
     "more_subjects_for_fmr": Variable(

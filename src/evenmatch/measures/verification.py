@@ -151,7 +151,7 @@ def _marginals(errors: Errors) -> Values:
 
 
 def _sufficiency(view: View, values: Values) -> Values:
-    """False matches grow with the square of the subjects, and false non-matches in step with them."""
+    """False matches grow with the square of the subjects, and false non-matches in step."""
     subjects = view.population.subjects_per_cohort(view.members)
 
     def shortfall(errors: str, trials: str) -> np.ndarray:

@@ -72,7 +72,7 @@ class View:
 
     @cached_property
     def shares(self) -> tuple[np.ndarray, np.ndarray]:
-        """As `design.shares`. For a list of some pairs, a model: in proportion to each one's count."""
+        """As `design.shares`. For a list of some pairs, modelled from each subject's count."""
         if self.scores.comparisons is None:
             return design.shares(self.population, self.members)
         met = self.scores.comparisons[self.subset].sum(axis=1).astype(float)

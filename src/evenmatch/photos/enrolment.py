@@ -18,12 +18,12 @@ from evenmatch.matchers.schema import Recognizer
 from evenmatch.photos.decoding import NotEnrolled, decode
 from evenmatch.photos.detection import Face, FaceFinder
 from evenmatch.photos.warping import resize, square_view, template_view, warp
+from evenmatch.population import ENROLLED
 from evenmatch.quality import MEASURES, Assessor
 
 if TYPE_CHECKING:
     from evenmatch.quality.assessment import Assessment
 
-ENROLLED = "enrolled"
 _NO_TEMPLATE = "the matcher made no template"
 _BLANK = 2  # grey levels of standard deviation, which a flat image's noise stays under
 _LOADING = threading.Lock()

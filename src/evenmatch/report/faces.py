@@ -8,6 +8,7 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 
+from evenmatch.errors import InputError
 from evenmatch.report.pages import data_url, render
 from evenmatch.scoring.reductions import Scores
 from evenmatch.storage import files
@@ -18,7 +19,7 @@ _PROBES_A_COHORT = 2
 _THUMBNAIL = (220, 220)
 
 
-def write_review_page(review: pd.DataFrame, path: Path, *, seen_from: Path) -> None:
+def write_review_page(review: pd.DataFrame, folder: Path, *, seen_from: Path) -> None:
     """Photos are linked, not copied."""
 
     def link(photo: str) -> str:
@@ -27,16 +28,18 @@ def write_review_page(review: pd.DataFrame, path: Path, *, seen_from: Path) -> N
 
     shown = review.head(_MOST_ROWS)
     shown = shown.assign(link=shown["photo"].map(link), other_link=shown["other_photo"].map(link))
-    render(REVIEW_PAGE, path, rows=shown.to_dict("records"), hidden=len(review) - len(shown))
+    render(REVIEW_PAGE, folder, rows=shown.to_dict("records"), hidden=len(review) - len(shown))
 
 
-def write_candidates_page(scores: Scores, photos: list[str], path: Path, *, seed: int) -> None:
+def write_candidates_page(scores: Scores, photos: list[str], folder: Path, *, seed: int) -> None:
     """A few probes of each cohort, drawn at random, with their candidates under each variant."""
     from PIL import Image
 
     from evenmatch.photos.decoding import decode
 
     population = scores.population
+    if not any(photos):
+        raise InputError("Faces can be shown only if the manifest has the photos' paths.")
 
     def face(row: int, score: float = np.nan) -> dict[str, object]:
         image, content = Image.fromarray(decode(files.read(photos[row]))), io.BytesIO()
@@ -65,4 +68,4 @@ def write_candidates_page(scores: Scores, photos: list[str], path: Path, *, seed
         for probe in probes
         for name, found in searches.items()
     ]
-    render(CANDIDATES_PAGE, path, rows=rows)
+    render(CANDIDATES_PAGE, folder, rows=rows)

@@ -1,18 +1,19 @@
 """Filling the HTML templates. Whatever comes from users is escaped."""
 
+import math
 from base64 import b64encode
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenmatch.report import wording
 
 
-def render(template: str, path: Path, **values: Any) -> None:
-    path.write_text(_environment().get_template(template).render(values), encoding="utf-8")
+def render(name: str, folder: Path, **values: Any) -> None:
+    page = _environment().get_template(name).render(values)
+    (folder / name).write_text(page, encoding="utf-8")
 
 
 def data_url(content: bytes, kind: str = "image/svg+xml") -> str:
@@ -31,12 +32,11 @@ def _environment() -> Environment:
     environment.filters |= {
         name: getattr(wording, name) for name in ("count", "number", "p_value", "percent")
     }
-    environment.tests["finite"] = np.isfinite
+    environment.tests["finite"] = math.isfinite
     environment.globals |= {
         "summary": wording.summary,
         "span": wording.span,
         "Slice": wording.Slice,
-        "SUMMARY_NAMES": wording.SUMMARY_NAMES,
         "SYNTHETIC": wording.SYNTHETIC,
         "LEVEL": wording.LEVEL,
     }

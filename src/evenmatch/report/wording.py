@@ -10,14 +10,10 @@ BLANK = "\N{EN DASH}"
 SYNTHETIC = "Synthetic data"
 LEVEL = 0.05
 SUMMARY_NAMES = {
-    "net_clustering": "Net clustering",
     "garbe": "GARBE",
     "fdr": "FDR",
     "ineq": "INEQ",
     "ineq_within": "INEQ*",
-    "garbe_within": "GARBE within cohorts",
-    "max_over_geomean": "Max / geometric mean",
-    "fnmr_spread": "FNMR gap",
 }
 
 
@@ -61,6 +57,10 @@ class Slice:
 
     def summarised(self) -> np.ndarray:
         return np.flatnonzero(self["is_summarised"])
+
+    def shown(self) -> np.ndarray:
+        """The summarised cohorts, or all of them if there are none."""
+        return np.flatnonzero(self["is_summarised"] | ~self["is_summarised"].any())
 
     def fnmr_cost(self) -> tuple[float, float, float] | None:
         """FNMR before and after at equal pooled FMR, and their ratio; None without mated pairs."""

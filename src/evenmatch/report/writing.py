@@ -68,11 +68,14 @@ class Report:
         return rows
 
     def write(self, folder: Path) -> None:
-        """`report.html`, `results.json`, and the folders `tables` and `figures`."""
+        """`report.html`, `results.json`, and the folders of tables, figures and transforms."""
         for name in ("tables", "figures"):
             (folder / name).mkdir()
         for name, table in tables(self.audits).items():
             write_csv(table, folder / "tables" / f"{name}.csv")
+        for name, transform in self.transforms.items():
+            (folder / "transforms").mkdir(exist_ok=True)
+            transform.save(folder / "transforms" / name)
         content = {
             "format": FORMAT,
             "study": self.title,
@@ -100,7 +103,7 @@ class Report:
 
         render(
             "report.html",
-            folder / "report.html",
+            folder,
             report=self,
             figure=figure,
             findings_of=findings,

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from evenmatch import limits
 from evenmatch.population import Population
 from evenmatch.scoring import design
 from evenmatch.scoring.blocks import Layout, thin_factor
@@ -160,7 +161,8 @@ def _depth(tallies: list[Tally], shape: tuple[int, ...]) -> np.ndarray:
 def _joined(tallies: list[Tally], order: np.ndarray, workers: Workers) -> Pairs:
     """One tail, which names samples by their rows."""
     ends = np.cumsum([0, *(len(tally.tail) for tally in tallies)])
-    joined = Pairs(*np.empty((2, ends[-1]), np.int32), np.empty(ends[-1]))
+    limits.KEPT_PAIRS.enforce(ends[-1], "Non-mated pairs")
+    joined = Pairs(*(np.empty(ends[-1], kind) for kind in (np.int32, np.int32, np.float64)))
 
     def fill(task: int) -> None:
         tail, part = tallies[task].tail, joined[ends[task] : ends[task + 1]]
@@ -177,7 +179,7 @@ def _joined(tallies: list[Tally], order: np.ndarray, workers: Workers) -> Pairs:
 def _searches(
     cosines: Cosines, population: Population, mated: Pairs, tail: Pairs, floors: np.ndarray
 ) -> Searches:
-    """Read the candidate lists off the tail, and search directly for the few that it leaves open."""
+    """Read the candidate lists off the tail, and search directly for those it leaves open."""
     log = SearchLog(population, mated)
     for subset, floor in enumerate(floors):
         log.offer(subset, tail, above=floor)

@@ -68,7 +68,7 @@ def score_listed(
     pairs = counts.histogram.sum(axis=-1)
     points = points.settled(pairs[0].sum())
     points = replace(points, thresholds=tuple(sign * fixed for fixed in points.thresholds))
-    # Unlike embeddings, these cannot be scored again when rallies are compared at another threshold.
+    # These cannot be scored again when rallies are compared at another threshold.
     deeper = replace(points, targets=(*points.targets, _DEEPEST_FMR))
     floors = floors_for(counts.histogram, population, deeper, scale, also_above=also_above)
     refuse_long_tail(counts.histogram, pairs, floors, scale)

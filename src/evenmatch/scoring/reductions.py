@@ -36,7 +36,7 @@ class Pairs:
 
     @classmethod
     def join(cls, parts: Iterable["Pairs"]) -> "Pairs":
-        parts = list(parts) or [cls(*np.zeros((2, 0), np.int32), np.zeros(0))]
+        parts = list(parts) or [cls(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))]
         return cls(
             np.concatenate([part.probe for part in parts]),
             np.concatenate([part.reference for part in parts]),
@@ -85,7 +85,7 @@ def count_score(
 
 @dataclass(frozen=True, eq=False)
 class Searches:
-    """Each probe against a gallery of one reference a subject. All arrays are (subset, sample, ...)."""
+    """Each probe against a gallery of one reference a subject. Arrays are (subset, sample)."""
 
     candidate: np.ndarray  # rows of the best non-mated candidates, -1 where there is none
     candidate_score: np.ndarray

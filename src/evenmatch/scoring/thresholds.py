@@ -21,7 +21,7 @@ OneOrMore = float | Sequence[float] | np.ndarray | None
 
 @dataclass(frozen=True)
 class OperatingPoints:
-    """Target FMRs, then fixed thresholds. With neither, the usual targets that the data supports."""
+    """Target FMRs, then fixed thresholds. With neither, the usual targets that are supported."""
 
     targets: tuple[float, ...] = ()
     thresholds: tuple[float, ...] = ()

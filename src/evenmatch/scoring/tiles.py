@@ -1,4 +1,4 @@
-"""The hot loop: multiply a strip of a tile with BLAS, and reduce it while it is in cache."""
+"""One scoring task: multiply strips of its tiles with BLAS, and reduce each while in cache."""
 
 import math
 import threading
@@ -8,16 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from evenmatch import limits
-from evenmatch.jit import kernel
+from evenmatch.scoring.kernels import INT16_MISSING, add_and_scale, pack, reduce_strip
 from evenmatch.scoring.reductions import BINS, Pairs
 
 TILE = 2048
-INT16_SCALE = 32767
-INT16_MISSING = -32768
 _STRIP = 512
-_STEP_BITS = 12
-_STEPS = BINS // 2 << _STEP_BITS  # in a unit of score
 _buffers = threading.local()
 
 Thin = tuple[np.ndarray, np.ndarray]  # a variant's thin factor and scale, a row a sample
@@ -38,7 +33,7 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """One task: the pairs of `rows` with `columns`, and only the upper half if they are the same."""
+    """One task: the pairs of `rows` with `columns`, or half of them if those are the same."""
 
     unit: Any  # all unit vectors in scoring order: an array here, a Zarr array on a cluster
     rows: Side
@@ -52,7 +47,7 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """What a block gives for one variant. Its tail names samples by their place in scoring order."""
+    """What a block gives for one variant. Its tail names samples by place in scoring order."""
 
     slots: np.ndarray
     floors: np.ndarray
@@ -65,61 +60,63 @@ def reduce_block(block: Block) -> list[Tally]:
     rows, columns = block.rows, block.columns
     left = block.unit[rows.start : rows.start + len(rows)]
     right = block.unit[columns.start : columns.start + len(columns)]
-    runs = np.flatnonzero(np.diff(columns.group, prepend=-1, append=-1))
-    groups, row_group = np.unique(rows.group, return_inverse=True)
-    touched = block.slots[np.ix_(groups, columns.group[runs[:-1]])]
-    slots, run_slot = np.unique(touched, return_inverse=True)
-    floors = np.ascontiguousarray(block.floors[:, slots], np.float32)
-    histograms = np.zeros((len(floors), len(slots), BINS), np.uint32)
-    moments = np.zeros((len(floors), len(slots), 2))
-    tails: list[list[Pairs]] = [[] for _ in floors]
-    size = min(_STRIP, len(rows)) * min(block.tile, len(columns))
-    buffers = _scratch("scores", (2, size), np.float32)
-    kept = _scratch("kept", (size,), np.int32)
-    lead = rows.start - columns.start
-
-    for tile_rows, tile_columns in tiles_of(block):
-        packed = _packing_for(block, tile_rows, tile_columns)
-        for down, across in _strips(tile_rows, tile_columns, is_diagonal=lead == 0):
-            height, width = down.stop - down.start, across.stop - across.start
-            cosines, changed = (b[: height * width].reshape(height, width) for b in buffers)
+    counters = [_Counter(block, floors) for floors in block.floors]
+    for tile in tiles_of(block):
+        packed = _packing_for(block, *tile)
+        for down, across in _strips(*tile, is_diagonal=rows.start == columns.start):
+            shape = down.stop - down.start, across.stop - across.start
+            cosines, changed = _scratch("scores", (2, *shape), np.float32)
             np.matmul(left[down], right[across].T, out=cosines)
             if packed is not None:
-                top, edge = down.start - tile_rows.start, across.start - tile_columns.start
-                _pack(cosines, packed, top, edge)
-            for variant, thin in enumerate(zip(rows.thin, columns.thin, strict=True)):
-                scores = rescored(cosines, thin[0], thin[1], down, across, out=changed)
-                count = _reduce(
-                    scores,
-                    down.start - across.start if lead == 0 else -height,
-                    row_group[down],
-                    rows.subject[down],
-                    columns.subject[across],
-                    np.clip(runs - across.start, 0, width),
-                    run_slot.reshape(touched.shape),
-                    floors[variant],
-                    histograms[variant],
-                    moments[variant],
-                    kept,
+                pack(cosines, packed, down.start - tile[0].start, across.start - tile[1].start)
+            for counter, *thin in zip(counters, rows.thin, columns.thin, strict=True):
+                counter.add(
+                    rescored(cosines, thin[0], thin[1], down, across, out=changed), down, across
                 )
-                i, j = np.divmod(kept[:count], np.int32(width))
-                i, j = i + (rows.start + down.start), j + (columns.start + across.start)
-                tails[variant].append(Pairs(i, j, scores.ravel()[kept[:count]]))
         if packed is not None:
-            top, edge = rows.start + tile_rows.start, columns.start + tile_columns.start
-            edge -= block.first_column
+            top, edge = (
+                rows.start + tile[0].start,
+                columns.start + tile[1].start - block.first_column,
+            )
             block.matrix[top : top + packed.shape[0], edge : edge + packed.shape[1]] = packed
-        limits.KEPT_PAIRS.enforce(sum(map(len, tails[0])), "Non-mated pairs")
-    return [
-        Tally(
-            slots,
-            block.floors[variant, slots],
-            histograms[variant],
-            moments[variant],
-            Pairs.join(tail),
+    return [counter.tally() for counter in counters]
+
+
+class _Counter:
+    """One variant's reductions within a block, for just the slots that the block touches."""
+
+    def __init__(self, block: Block, floors: np.ndarray) -> None:
+        self.rows, self.columns = block.rows, block.columns
+        self.runs = np.flatnonzero(np.diff(self.columns.group, prepend=-1, append=-1))
+        groups, self.row_group = np.unique(self.rows.group, return_inverse=True)
+        touched = block.slots[np.ix_(groups, self.columns.group[self.runs[:-1]])]
+        self.slots, self.run_slot = np.unique(touched, return_inverse=True)
+        self.floors = floors[self.slots]
+        self.histogram = np.zeros((len(self.slots), BINS), np.uint32)
+        self.moments = np.zeros((len(self.slots), 2))
+        self.tail: list[Pairs] = []
+
+    def add(self, scores: np.ndarray, down: slice, across: slice) -> None:
+        top, edge = self.rows.start + down.start, self.columns.start + across.start
+        width, kept = scores.shape[1], _scratch("kept", (scores.size,), np.int32)
+        count = reduce_strip(
+            scores,
+            top - edge,
+            self.row_group[down],
+            self.rows.subject[down],
+            self.columns.subject[across],
+            np.clip(self.runs - across.start, 0, width),
+            self.run_slot,
+            self.floors.astype(np.float32),
+            self.histogram,
+            self.moments,
+            kept,
         )
-        for variant, tail in enumerate(tails)
-    ]
+        row, column = np.divmod(kept[:count], np.int32(width))
+        self.tail.append(Pairs(row + top, column + edge, scores.ravel()[kept[:count]]))
+
+    def tally(self) -> Tally:
+        return Tally(self.slots, self.floors, self.histogram, self.moments, Pairs.join(self.tail))
 
 
 def rescored(
@@ -135,7 +132,7 @@ def rescored(
     if rows is None or columns is None:
         return cosines
     scores = np.matmul(rows[0][down], columns[0][across].T, out=out)
-    _add_and_scale(scores, cosines, rows[1][down], columns[1][across])
+    add_and_scale(scores, cosines, rows[1][down], columns[1][across])
     return scores
 
 
@@ -171,92 +168,3 @@ def _scratch(name: str, shape: tuple[int, ...], dtype: type) -> np.ndarray:
     if name not in held or len(held[name]) < size:
         held[name] = np.empty(size, dtype)
     return np.reshape(held[name][:size], shape)
-
-
-@kernel
-def _reduce(
-    scores: np.ndarray,
-    lead: int,
-    row_group: np.ndarray,
-    row_subject: np.ndarray,
-    column_subject: np.ndarray,
-    runs: np.ndarray,
-    run_slot: np.ndarray,
-    floors: np.ndarray,
-    histograms: np.ndarray,
-    moments: np.ndarray,
-    kept: np.ndarray,
-) -> int:
-    """Count the non-mated scores right of column `row + lead`, and list those above their floor."""
-    height, width = scores.shape
-    bins = np.empty(width, np.uint16)
-    count = 0
-    for run in range(len(runs) - 1):
-        start, stop = runs[run], runs[run + 1]
-        if start == stop:
-            continue
-        subjects = column_subject[start:stop]
-        for row in range(height):
-            first = max(start, row + lead + 1)
-            slot = run_slot[row_group[row], run]
-            mates = start + np.searchsorted(subjects, row_subject[row])
-            after = mates
-            while after < stop and column_subject[after] == row_subject[row]:
-                after += 1
-            for a, b in ((first, mates), (max(first, after), stop)):
-                if a < b:
-                    count = _reduce_run(
-                        scores[row, a:b], row * width + a, floors[slot],
-                        histograms[slot], moments[slot], bins, kept, count,
-                    )  # fmt: skip
-    return count
-
-
-@kernel
-def _reduce_run(
-    scores: np.ndarray,
-    offset: int,
-    floor: float,
-    histogram: np.ndarray,
-    moments: np.ndarray,
-    bins: np.ndarray,
-    kept: np.ndarray,
-    count: int,
-) -> int:
-    # Two loops, because the first vectorises and the second cannot.
-    # Whole numbers sum to the same in any order, so the moments do not depend on the compiler.
-    total = squares = np.int64(0)
-    for k in range(len(scores)):
-        steps = np.int32(np.rint(scores[k] * np.float32(_STEPS)))
-        total += steps
-        squares += np.int64(steps) * np.int64(steps)
-        bins[k] = min(
-            max(np.int32((steps >> _STEP_BITS) + BINS // 2), np.int32(0)), np.int32(BINS - 1)
-        )
-    moments[0] += total / _STEPS
-    moments[1] += squares / _STEPS**2
-    for k in range(len(scores)):
-        histogram[bins[k]] += np.uint32(1)
-        if scores[k] > floor:
-            kept[count] = offset + k
-            count += 1
-    return count
-
-
-@kernel
-def _add_and_scale(
-    scores: np.ndarray, cosines: np.ndarray, row_scale: np.ndarray, column_scale: np.ndarray
-) -> None:
-    for row in range(len(scores)):
-        changed, original, factor = scores[row], cosines[row], row_scale[row]
-        for k in range(len(changed)):
-            changed[k] = (changed[k] + original[k]) * (factor * column_scale[k])
-
-
-@kernel
-def _pack(cosines: np.ndarray, packed: np.ndarray, top: int, edge: int) -> None:
-    most = np.float32(INT16_SCALE)
-    for row in range(len(cosines)):
-        scores, out = cosines[row], packed[top + row, edge:]
-        for k in range(len(scores)):
-            out[k] = min(max(np.int32(np.rint(scores[k] * most)), np.int32(-most)), np.int32(most))

@@ -1,23 +1,22 @@
 """Work on photos, kept by the digest of each photo: ten new photos cost ten photos."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from evenmatch.errors import InputError
+from evenmatch.matchers import Matcher
+from evenmatch.quality import MEASURES, Assessor
 from evenmatch.storage import files
 from evenmatch.storage.parts import read_part, write_part
 from evenmatch.storage.store import Store
 from evenmatch.workers import Workers
 
-if TYPE_CHECKING:
-    from evenmatch.matchers import Matcher
-    from evenmatch.quality import Assessor
-
-FOLDER = "photos"
+FOLDER, NO_FILE = "photos", "file not found"
 _PHOTOS_A_TASK = 32
 _MOST_BYTES = 2**30
 
@@ -59,18 +58,23 @@ def photo_digests(locations: Sequence[str], workers: Workers) -> list[str]:
 @dataclass(frozen=True)
 class PhotoWork:
     store: Store
-    matcher: "Matcher"
-    assessor: "Assessor | None"
+    matcher: Matcher
+    assessor: Assessor | None
 
-    def templates(self) -> dict[str, Entry]:
-        return _entries(self._templates)
+    def templates(self, digests: Iterable[str]) -> tuple[list[str], list[bytes]]:
+        """Each completed photo's status and template."""
+        found = _entries(self._templates) | {"": Entry("", NO_FILE, b"")}
+        entries = [found[digest] for digest in digests]
+        return [entry.status for entry in entries], [entry.content for entry in entries]
 
-    def measures(self) -> dict[str, Entry]:
-        return _entries(self._measures) if self.assessor else {}
+    def measures(self, digests: Iterable[str]) -> pd.DataFrame:
+        found, blank = _entries(self._measures), np.full(len(MEASURES), np.nan)
+        rows = [np.frombuffer(found[digest].content) if digest else blank for digest in digests]
+        return pd.DataFrame(rows, columns=list(MEASURES))
 
     def complete(self, photos: Sequence[Photo], workers: Workers) -> int:
         """Enrol and measure the photos that need it, each decoded once. Returns how many did."""
-        templates, measures = self.templates(), self.measures()
+        templates, measures = _entries(self._templates), _entries(self._measures)
         needs: dict[tuple[bool, bool], list[Photo]] = {}
         for photo in {photo.digest: photo for photo in photos if photo.digest}.values():
             wants = (
@@ -92,7 +96,8 @@ class PhotoWork:
 
     @property
     def _measures(self) -> str:
-        return f"{self.store.root}/{FOLDER}/measures-{self.assessor and self.assessor.fingerprint[:32]}"
+        measured_by = self.assessor.fingerprint[:32] if self.assessor else "none"
+        return f"{self.store.root}/{FOLDER}/measures-{measured_by}"
 
     def _enrol(self, job: tuple[list[Photo], bool, bool]) -> None:
         from evenmatch.photos import enrol
@@ -109,7 +114,7 @@ class PhotoWork:
         done = enrol(
             contents(), matcher=self.matcher, assessor=assessor, wants_template=wants_template
         )
-        made = {
+        made: dict[str, list[Any]] = {
             self._templates: [e.template if e.template is not None else b"" for e in done]
             * wants_template,
             self._measures: [np.array([*e.measures.values()], float) for e in done]

@@ -59,7 +59,9 @@ def load_scores(location: str) -> Scores:
         found = [arrays[name][variant] for name in _SEARCHES if name in arrays]
         return Reductions(
             **{name: arrays[name][variant] for name in _ARRAYS},
-            **{name: pairs(name, variant) for name in _PAIRS},
+            mated=pairs("mated", variant),
+            tail=pairs("tail", variant),
+            spots=pairs("spots", variant),
             searches=Searches(*found) if found else None,
         )
 

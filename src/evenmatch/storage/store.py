@@ -55,38 +55,18 @@ class Store:
         and with `keeps_parts` it also survives a change of inputs.
         """
         location, fingerprint = f"{self.root}/{place}", files.fingerprint(FORMAT, inputs)
-        if is_intact(location, fingerprint):
-            return Output(
-                location,
-                fingerprint,
-                files.read_json(f"{location}/{DONE}")["facts"],
-                is_reused=True,
-            )
-        files.remove(f"{location}/{DONE}")
-        is_resumed = files.read_json(f"{location}/{PENDING}") == fingerprint
-        for name in files.listing(location) if is_resumed else ():
-            if name.endswith(".partial"):
-                files.remove(f"{location}/{name}")
-        for name in (
-            {name.split("/")[0] for name in files.listing(location)} if not is_resumed else ()
-        ):
-            if name != PARTS or not keeps_parts:
-                files.remove(f"{location}/{name}")
-        files.write_json(f"{location}/{PENDING}", fingerprint)
-        facts = make(location)
-        done = {
-            "format": FORMAT,
-            "fingerprint": fingerprint,
-            "facts": facts,
-            "checksums": checksums(location),
-        }
-        files.write_json(f"{location}/{DONE}", done)
-        for name in (PENDING, *(() if keeps_parts else (PARTS,))):
-            files.remove(f"{location}/{name}")
-        return Output(location, fingerprint, facts, is_reused=False)
+        if not (is_reused := is_intact(location, fingerprint)):
+            _clear(location, fingerprint, keeps_parts=keeps_parts)
+            files.write_json(f"{location}/{PENDING}", fingerprint)
+            done = {"format": FORMAT, "fingerprint": fingerprint, "facts": make(location)}
+            files.write_json(f"{location}/{DONE}", done | {"checksums": checksums(location)})
+        for leftover in [PENDING] if keeps_parts else [PENDING, PARTS]:
+            files.remove(f"{location}/{leftover}")
+        facts = files.read_json(f"{location}/{DONE}")["facts"]
+        return Output(location, fingerprint, facts, is_reused)
 
     def register(self, run: str, subjects: Iterable[str], photos: Iterable[str]) -> None:
-        """Note everyone whose data a run has ever stored, before it is, so that `forget` finds them."""
+        """Note whose data a run stores, before it does, so that `forget` can find them."""
         location = f"{self.root}/{run}/{SUBJECTS}"
         known = files.read_json(location) or {}
         merged = {subject: set(digests) for subject, digests in known.items()}
@@ -94,6 +74,17 @@ class Store:
             merged.setdefault(subject, set()).update(filter(None, [photo]))
         if (listed := {subject: sorted(digests) for subject, digests in merged.items()}) != known:
             files.write_json(location, listed)
+
+
+def _clear(location: str, fingerprint: str, *, keeps_parts: bool) -> None:
+    """Remove what was made from other inputs, or else just what a crash cut short."""
+    files.remove(f"{location}/{DONE}")
+    names = files.listing(location)
+    doomed = {name for name in names if name.endswith(".partial")}
+    if files.read_json(f"{location}/{PENDING}") != fingerprint:
+        doomed |= {name.split("/")[0] for name in names} - ({PARTS} if keeps_parts else set())
+    for name in doomed:
+        files.remove(f"{location}/{name}")
 
 
 def is_intact(location: str, fingerprint: str | None = None) -> bool:

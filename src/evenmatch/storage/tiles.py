@@ -9,10 +9,9 @@ import zarr
 from zarr.codecs import Crc32cCodec
 
 from evenmatch.scoring.blocks import Layout
+from evenmatch.scoring.kernels import INT16_MISSING, INT16_SCALE
 from evenmatch.scoring.reductions import Pairs
 from evenmatch.scoring.tiles import (
-    INT16_MISSING,
-    INT16_SCALE,
     Block,
     Side,
     Tally,
@@ -112,13 +111,7 @@ def _reduce_once(job: tuple[Block, str, bool]) -> tuple[list[Tally], bool]:
     """A kept part serves whatever its floors, since the caller checks them and may then retry."""
     block, location, is_retry = job
     if part := read_part(location):
-        tallies = [
-            Tally(
-                *(part[f"{name}{k}"] for name in _TALLY),
-                Pairs(*(part[f"{name}{k}"] for name in _TAIL)),
-            )
-            for k in range(len(block.floors))
-        ]
+        tallies = [_unpacked(part, variant) for variant in range(len(block.floors))]
         is_deep = all((t.floors <= block.floors[k, t.slots]).all() for k, t in enumerate(tallies))
         if (is_deep or not is_retry) and _has_its_chunks(block):
             return tallies, True
@@ -131,6 +124,11 @@ def _reduce_once(job: tuple[Block, str, bool]) -> tuple[list[Tally], bool]:
     }
     write_part(location, arrays)
     return tallies, False
+
+
+def _unpacked(part: dict[str, np.ndarray], variant: int) -> Tally:
+    tail = Pairs(*(part[f"{name}{variant}"] for name in _TAIL))
+    return Tally(**{name: part[f"{name}{variant}"] for name in _TALLY}, tail=tail)
 
 
 def _has_its_chunks(block: Block) -> bool:

@@ -7,14 +7,14 @@ import xarray as xr
 
 from evenmatch.errors import InputError, suggest
 from evenmatch.report.wording import LEVEL, SUMMARY_NAMES, Slice, percent, span, summary
-from evenmatch.studies.catalog import Limits
+from evenmatch.studies.catalog import Limits, Study
 
 _RATIOS = ("ineq", "ineq_within")
 
 
-def breaches_of(results: xr.Dataset, limits: Limits, *, is_in_use: bool) -> list[str]:
+def breaches_of(results: xr.Dataset, study: Study) -> list[str]:
     """Judge all samples at the first operating point, after the transform if one is in use."""
-    audit = Slice(results).variants()[-1 if is_in_use else 0]
+    audit, limits = Slice(results).variants()[-1 if study.transform else 0], study.limits
     where = f"{results.attrs['dataset']}, {results.attrs['matcher']}"
     return [f"{where}: {breach}" for breach in (*_summaries(audit, limits), *_rates(audit, limits))]
 
@@ -27,7 +27,8 @@ def _summaries(audit: Slice, limits: Limits) -> Iterator[str]:
             seen = f"{summary(name, audit[name])} ({summary(name, low)} to {summary(name, high)})"
             yield f"{SUMMARY_NAMES[name]} is {seen}, and the limit is {limit:g}."
         elif name in _RATIOS and (least := _least_ratio(audit, name)) > limit:
-            yield f"{SUMMARY_NAMES[name]} is at least {summary(name, least)}, and the limit is {limit:g}."
+            seen = f"at least {summary(name, least)}"
+            yield f"{SUMMARY_NAMES[name]} is {seen}, and the limit is {limit:g}."
 
 
 def _least_ratio(audit: Slice, name: str) -> float:
@@ -39,19 +40,17 @@ def _least_ratio(audit: Slice, name: str) -> float:
 
 
 def _rates(audit: Slice, limits: Limits) -> Iterator[str]:
-    places = {name.casefold(): place for place, name in enumerate(audit["cohort"])}
+    cohorts = audit["cohort"]
+    places = {name.casefold(): place for place, name in enumerate(cohorts)}
     for name, given in (("fmr", limits.fmr), ("fnmr", limits.fnmr)):
-        by_cohort = (
-            given
-            if isinstance(given, dict)
-            else dict.fromkeys(audit["cohort"][audit.summarised()], given)
-        )
-        for cohort, limit in by_cohort.items() if given else ():
+        if not isinstance(given, dict):
+            given = dict.fromkeys(cohorts[audit.summarised()], given) if given else {}
+        for cohort, limit in given.items():
             if cohort.casefold() not in places:
-                raise InputError(
-                    f"limits.{name} names no cohort of this rally: {cohort!r}. {suggest(cohort, audit['cohort'])}"
-                )
+                hint = suggest(cohort, cohorts)
+                raise InputError(f"limits.{name} names no cohort of this rally: {cohort!r}. {hint}")
             at = (places[cohort.casefold()],) * audit[name].ndim
             value, low, high = (audit[name + end][at] for end in ("", "_low", "_high"))
             if low > limit:
-                yield f"{name.upper()} of {cohort} is {percent(value)} ({span(low, high)}), and the limit is {percent(limit)}."
+                seen = f"{percent(value)} ({span(low, high)})"
+                yield f"{name.upper()} of {cohort} is {seen}, and the limit is {percent(limit)}."

@@ -226,7 +226,8 @@ class Catalog(Document):
             elif dataset.scores and (study.fitted_methods or study.transform or study.cumulative):
                 yield (
                     (key,),
-                    f"{name!r} has only scores, but transforms and cumulative studies need embeddings.",
+                    f"{name!r} has only scores, but transforms and cumulative studies "
+                    "need embeddings.",
                 )
             elif dataset.pairs and study.cumulative:
                 yield (key,), f"{name!r} has a pair list, which a cumulative study cannot follow."

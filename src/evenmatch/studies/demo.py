@@ -20,8 +20,10 @@ _CATALOG = """\
 # Synthetic data, written by `evenmatch demo`.
 output: ..
 datasets:
-  synthetic-spring: {manifest: spring.csv, embeddings: spring.npy, compliant: sharp, synthetic: true}
-  synthetic-autumn: {manifest: autumn.csv, embeddings: autumn.npy, compliant: sharp, synthetic: true}
+  synthetic-spring:
+    {manifest: spring.csv, embeddings: spring.npy, compliant: sharp, synthetic: true}
+  synthetic-autumn:
+    {manifest: autumn.csv, embeddings: autumn.npy, compliant: sharp, synthetic: true}
 studies:
   synthetic-demo:
     datasets: [synthetic-autumn]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,17 @@ from evenmatch.errors import InputError
 from evenmatch.inputs.cohorts import Bands, populate
 from evenmatch.inputs.manifests import read_roles
 from evenmatch.measures.enrolment import Assessment
-from evenmatch.population import Population
+from evenmatch.population import ENROLLED, Population
 from evenmatch.quality.gate import compliance
 from evenmatch.scoring.embedded import Embedded
 from evenmatch.storage import files
+from evenmatch.storage.store import slug
+from evenmatch.studies.catalog import Study
+from evenmatch.studies.samples import Samples
 from evenmatch.studies.sources import Source
 
-ENROLLED, EXCLUDED, UNSCORED = "enrolled", "excluded", "no scores"
+NO_EMBEDDING = "no embedding"
+_ARRAYS = ("place", "arrival", "photo", "status", "templates")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +43,53 @@ class Rally:
     assessment: Assessment | None
     templates: np.ndarray | None  # embeddings, or opaque templates as objects; None for score files
     stored: tuple[str, ...]  # where the store holds the templates
-    origin: str  # fingerprint of the templates or scores
+    origin: str  # fingerprint of the templates
     excluded: pd.DataFrame  # rows of the manifest that take no part
+
+    @classmethod
+    def of(
+        cls,
+        study: Study,
+        source: Source,
+        samples: Samples,
+        quality: Assessment | None,
+        matcher: str,
+    ) -> "Rally":
+        """The rally before it has templates."""
+        used, is_excluded = samples.used, samples.is_excluded
+        by, bands = source.cohort_columns(study, used.table)
+        excluded = samples.table.assign(dataset=source.name, place=samples.place)[is_excluded]
+        return cls(
+            name=source.name,
+            sources=(source,),
+            matcher=matcher,
+            identity=matcher if source.matchers() else None,
+            by=by,
+            bands=bands,
+            labels=used.table,
+            place=used.place,
+            arrival=np.zeros(len(used.place), int),
+            photo=used.photo,
+            status=np.full(len(used.place), ENROLLED, object),
+            assessment=quality,
+            templates=None,
+            stored=(),
+            origin="",
+            excluded=excluded,
+        )
+
+    def about(self, fit: "Rally | None") -> tuple[str, ...]:
+        """What names its audit in the store and in Prefect."""
+        return self.name, self.matcher, *([f"fitted on {fit.name}"] if fit else [])
+
+    @property
+    def dimensions(self) -> int:
+        """0 where there are no embeddings."""
+        return 0 if self.templates is None or self.templates.ndim < 2 else self.templates.shape[1]
 
     @property
     def has_embeddings(self) -> bool:
-        return self.templates is not None and self.templates.ndim == 2
+        return self.dimensions > 0
 
     @cached_property
     def population(self) -> Population:
@@ -111,83 +157,44 @@ class Rally:
         return [self._only(fold == half, f"{self.name}, half {half + 1}") for half in (0, 1)]
 
     def _only(self, rows: np.ndarray, name: str) -> "Rally":
-        arrays = {key: getattr(self, key)[rows] for key in ("labels", *_ARRAYS)}
+        arrays = {
+            key: getattr(self, key)[rows]
+            for key in ("labels", *_ARRAYS)
+            if getattr(self, key) is not None
+        }
         judged = self.assessment and Assessment(
             self.assessment.checks[rows], self.assessment.quality[rows]
         )
         return replace(self, name=name, assessment=judged, **arrays)
 
 
-_ARRAYS = ("place", "arrival", "photo", "status", "templates")
-
-
 def pooled(name: str, rallies: Sequence[Rally]) -> Rally:
     """One rally from several. A subject who returns under the same id is the same subject."""
     if len(rallies) == 1:
         return replace(rallies[0], name=name)
-    if (
-        len(
-            {
-                (one.identity, np.shape(one.templates)[1:], one.sources[0].dataset.roles)
-                for one in rallies
-            }
-        )
-        > 1
-    ):
-        raise InputError(
-            "A cumulative study needs one matcher and one protocol for all its rallies."
-        )
-    judged = [one.assessment for one in rallies if one.assessment]
-    if judged and (len(judged) < len(rallies) or len({tuple(one.checks) for one in judged}) > 1):
-        raise InputError(
-            "A cumulative study needs the same quality checks in all its rallies, or `gate: none`."
-        )
+    if len({(one.identity, one.dimensions, one.sources[0].dataset.roles) for one in rallies}) > 1:
+        raise InputError("A cumulative study needs one matcher and one protocol throughout.")
+    if len({one.assessment and tuple(one.assessment.checks) for one in rallies}) > 1:
+        raise InputError("A cumulative study needs the same quality checks throughout, or no gate.")
+
     rallies = [replace(one, arrival=one.arrival + k) for k, one in enumerate(rallies)]
-    labels = pd.concat(
-        [one.labels.rename(lambda row, one=one: f"{row} of {one.name}") for one in rallies]
-    )
+    labels = pd.concat([one.labels.rename(f"{{}} of {slug(one.name)}".format) for one in rallies])
     labels.attrs = {"source": "the manifests"}
+    joined: dict[str, Any] = {
+        key: np.concatenate([getattr(one, key) for one in rallies])
+        for key in _ARRAYS
+        if getattr(rallies[0], key) is not None
+    }
+    if judged := [one.assessment for one in rallies if one.assessment]:
+        checks = pd.concat([one.checks for one in judged])
+        joined["assessment"] = Assessment(checks, np.concatenate([one.quality for one in judged]))
     return replace(
         rallies[0],
         name=name,
         sources=tuple(one.sources[0] for one in rallies),
         labels=labels.fillna(""),
-        assessment=Assessment(
-            pd.concat([one.checks for one in judged]),
-            np.concatenate([one.quality for one in judged]),
-        )
-        if judged
-        else None,
         stored=tuple(location for one in rallies for location in one.stored),
         origin=files.fingerprint([one.origin for one in rallies]),
         excluded=pd.concat([one.excluded for one in rallies]),
-        **{key: np.concatenate([getattr(one, key) for one in rallies]) for key in _ARRAYS},
+        **joined,
     )
-
-
-def sample_table(rally: Rally, is_scored: np.ndarray) -> pd.DataFrame:
-    """A row for each row of the manifest, in its order: the run folder's `samples.csv`."""
-    people, table = rally.population, rally.described().drop(columns="photo")
-    table.insert(3, "cohort", np.array(people.cohorts, object)[people.cohort])
-    table["status"] = np.where(people.is_enrolled & ~is_scored, UNSCORED, rally.status)
-    table["is_compliant"], table["failed_checks"], table["not_assessed"] = None, "", ""
-    if rally.assessment is not None and people.is_compliant is not None:
-        checks = rally.assessment.checks
-        table["is_compliant"] = (people.is_compliant & people.is_enrolled).astype(object)
-        for column, marks in (
-            ("failed_checks", ~checks.fillna(True)),
-            ("not_assessed", checks.isna()),
-        ):
-            kinds, kind = np.unique(marks.to_numpy(bool), axis=0, return_inverse=True)
-            table[column] = np.array([";".join(checks.columns[one]) for one in kinds], object)[kind]
-    excluded = rally.excluded.assign(
-        status=EXCLUDED, is_compliant=None if rally.assessment is None else False
-    )
-    table = pd.concat(
-        [
-            table.assign(place=rally.place),
-            excluded.reindex(columns=[*table, "place"], fill_value=""),
-        ]
-    )
-    arrival = table["dataset"].map({source.name: k for k, source in enumerate(rally.sources)})
-    return table.iloc[np.lexsort((table["place"], arrival))].drop(columns="place")

@@ -11,6 +11,7 @@ from evenmatch.curation.review import apply_decisions
 from evenmatch.inputs.text import column_name
 from evenmatch.runs.home import is_forgotten
 from evenmatch.storage.datasets import load_stage, save_stage
+from evenmatch.storage.photos import Photo
 from evenmatch.studies.sources import Source
 
 
@@ -20,6 +21,7 @@ class Samples:
     place: np.ndarray  # each row's position in the file, for joins by position
     is_excluded: np.ndarray
     photo: np.ndarray  # digests; blank where there is no photo to read
+    withdrawn: int = 0  # how many rows are missing for lack of consent
 
     @classmethod
     def of(cls, source: Source, table: pd.DataFrame, by: Sequence[str]) -> "Samples":
@@ -30,12 +32,22 @@ class Samples:
                 table, source.file(path), dataset=source.name, labels=labels
             )
         place = np.flatnonzero(~has_withdrawn & ~is_forgotten(table["subject"]))
-        return cls(table.iloc[place], place, is_excluded[place], np.full(len(place), "", object))
+        return cls(
+            table.iloc[place],
+            place,
+            is_excluded[place],
+            np.full(len(place), "", object),
+            len(table) - len(place),
+        )
 
     @cached_property
     def used(self) -> "Samples":
         rows = ~self.is_excluded
         return Samples(self.table[rows], self.place[rows], self.is_excluded[rows], self.photo[rows])
+
+    def photos(self, source: Source) -> list[Photo]:
+        locations = source.photo_locations(self.table)
+        return list(map(Photo, self.photo, locations, self.table["subject"]))
 
     def save(self, location: str) -> None:
         arrays = {"row": self.table.index, "column": self.table.columns, "cell": self.table}

@@ -22,7 +22,7 @@ _PAIRS_A_JOB = 2**14
 def pair_list(rally: Rally) -> pd.DataFrame | None:
     """The dataset's listed pairs among the rally's samples, by their rows in the rally."""
     source = rally.sources[0]
-    if not source.dataset.pairs or (manifest := source.manifest()) is None:
+    if not source.dataset.pairs or (manifest := source.manifest) is None:
         return None
     pairs = read_pairs(
         source.file(source.dataset.pairs), manifest, encoding=source.dataset.encoding

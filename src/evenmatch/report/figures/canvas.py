@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -127,12 +127,12 @@ def decades(values: np.ndarray) -> tuple[float, float]:
     return 10 ** min(low, high - 1), 10**high
 
 
-def dots(axes: Axes, series: Sequence[Callable[[str], np.ndarray]]) -> None:
-    """Values with their intervals, a row for each cohort. `series[k](end)` gives one variant's."""
-    for k, of in enumerate(series):
-        rows = np.arange(len(of(""))) + 0.7 * ((k + 0.5) / len(series) - 0.5)
-        axes.hlines(rows, of("_low"), of("_high"), color=COLOURS[k], linewidth=1.2)
-        axes.plot(of(""), rows, MARKERS[k], color=COLOURS[k], markersize=4, clip_on=False)
+def dots(axes: Axes, variants: np.ndarray) -> None:
+    """Draw (variant, 3, cohort) values, low ends and high ends, a row for each cohort."""
+    for k, (value, low, high) in enumerate(variants):
+        rows = np.arange(len(value)) + 0.7 * ((k + 0.5) / len(variants) - 0.5)
+        axes.hlines(rows, low, high, color=COLOURS[k], linewidth=1.2)
+        axes.plot(value, rows, MARKERS[k], color=COLOURS[k], markersize=4, clip_on=False)
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:

@@ -1,7 +1,6 @@
 """Figures with a row for each cohort."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,35 +25,20 @@ def fmr_matrix(results: xr.Dataset, *, subset: str = "all", point: int = 0) -> C
     side = np.interp(len(names), [2, 4, 7, 8, 30, 128], [2.2, 3, 4.6, 3.4, 6, 16])
     across = min(len(variants), max(int(9.5 // side), 1))
     size = side * across + 2.2, (side + 0.3) * -(-len(variants) // across) + 0.7
-    with chart(len(variants), size, across=across, sharex=True, sharey=True, **_marks(results)) as (
-        figure,
-        panels,
-    ):
+    slant: dict[str, Any] = (
+        {"rotation": 30, "ha": "right"} if len(names) <= _MOST_ANNOTATED else {"rotation": 90}
+    )
+    options: dict[str, Any] = {"across": across, "sharex": True, "sharey": True} | _marks(results)
+    with chart(len(variants), size, **options) as (figure, panels):
         for axes, one in zip(panels, variants, strict=True):
-            fmr, errors = one["fmr"], one["false_matches"]
-            mesh = _heat(
-                axes,
-                np.where(fmr > 0, fmr, np.nan),
-                norm,
-                lambda at: f"{percent(fmr[at])}\n{count(errors[at])}",
-            )
+            fmr = one["fmr"]
+            texts = np.vectorize(percent)(fmr) + "\n" + np.vectorize(count)(one["false_matches"])
+            mesh = _heat(axes, np.where(fmr > 0, fmr, np.nan), norm, texts)
             axes.set_title(one.variant)
-            axes.set_xticks(
-                range(len(names)),
-                names,
-                rotation=30 if len(names) < 9 else 90,
-                ha="right" if len(names) < 9 else "center",
-            )
+            axes.set_xticks(range(len(names)), names, **slant)
         canvas.name_rows(panels[0], names)
-        bar = figure.colorbar(
-            mesh,
-            ax=panels,
-            shrink=0.8,
-            aspect=25,
-            label="FMR",
-            format=FuncFormatter(canvas.percent_tick),
-        )
-        bar.minorticks_off()
+        ticks = FuncFormatter(canvas.percent_tick)
+        figure.colorbar(mesh, ax=panels, shrink=0.8, label="FMR", format=ticks).minorticks_off()
     return figure
 
 
@@ -77,7 +61,7 @@ def identification(results: xr.Dataset, *, subset: str = "all", point: int = 0) 
 
 
 def candidate_homogeneity(results: xr.Dataset, *, subset: str = "all") -> Chart:
-    """The share of the top 3 non-mated candidates in the probe's own cohort (Howard's figure 6E)."""
+    """The share of the top 3 non-mated candidates in the probe's cohort (Howard's figure 6E)."""
     audit = Slice(results, subset=subset)
     title = "Top 3 candidates in the probe's cohort (the bar marks its share of the gallery)"
     figure = _dot_panels(audit, {title: lambda one, end: one["candidate_homogeneity"]})
@@ -92,13 +76,8 @@ def pass_rates(results: xr.Dataset) -> Chart:
     rates, names = np.column_stack([audit["pass_rate"], audit["compliance_rate"]]), audit["cohort"]
     size = max(2.4 + 0.55 * rates.shape[1], 4.5), 1.5 + 0.28 * len(names)
     with chart(1, size, **_marks(results)) as (figure, [axes]):
-        _heat(
-            axes,
-            1 - rates,
-            Normalize(0, 1),
-            lambda at: f"{rates[at]:.0%}" if rates[at] >= 0 else "",
-            most=32,
-        )
+        texts = np.where(rates >= 0, np.strings.mod("%.0f%%", 100 * rates), "")
+        _heat(axes, 1 - rates, Normalize(0, 1), texts, most=32)
         axes.set_xticks(
             range(rates.shape[1]),
             canvas.short([*audit["check"], "all checks"]),
@@ -115,57 +94,36 @@ def _marks(results: xr.Dataset) -> dict[str, Any]:
 
 
 def _heat(
-    axes: Axes,
-    values: np.ndarray,
-    norm: Normalize,
-    text: Callable[[tuple[int, ...]], str],
-    most: int = _MOST_ANNOTATED,
+    axes: Axes, values: np.ndarray, norm: Normalize, texts: np.ndarray, most: int = _MOST_ANNOTATED
 ) -> Any:
     rows, columns = (np.arange(size + 1) - 0.5 for size in values.shape)
     shades = colormaps["YlGnBu"].with_extremes(bad="#f2f2f2")
-    mesh = axes.pcolormesh(
-        columns,
-        rows,
-        values,
-        cmap=shades,
-        norm=norm,
-        edgecolors="white",
-        linewidth=0.5,
-        rasterized=values.size > 1600,
-    )
-    for at in np.ndindex(values.shape) if len(values) <= most else ():
-        colour = "white" if values[at] > 0 and norm(values[at]) > 0.55 else "black"
-        axes.text(
-            at[1],
-            at[0],
-            text(at),
-            ha="center",
-            va="center",
-            color=colour,
-            fontsize=8,
-            in_layout=False,
+    mesh = axes.pcolormesh(columns, rows, values, cmap=shades, norm=norm, ec="white", lw=0.5)
+    mesh.set_rasterized(values.size > 1600)
+    for (row, column), value in np.ndenumerate(values) if len(values) <= most else ():
+        colour = "white" if value > 0 and norm(value) > 0.55 else "black"
+        text = axes.text(
+            column, row, texts.item(row, column), ha="center", va="center", c=colour, size=8
         )
+        text.set_in_layout(False)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     return mesh
 
 
 def _dot_panels(audit: Slice, panels: dict[str, Callable[[Slice, str], np.ndarray]]) -> Chart:
-    variants, names = audit.variants(), audit["cohort"]
-    shown = np.flatnonzero(audit["is_summarised"] | ~audit["is_summarised"].any())
+    """`panels` gives, for a variant and an ending such as `_low`, each cohort's value."""
+    variants, shown = audit.variants(), audit.shown()
     size = 9, 1.2 + len(shown) * (0.16 + 0.09 * len(variants))
-    with chart(len(panels), size, sharey=True, **_marks(audit.results)) as (figure, axes_list):
-        for axes, (title, of) in zip(axes_list, panels.items(), strict=True):
-            canvas.dots(
-                axes,
-                [partial(lambda of, one, end: of(one, end)[shown], of, one) for one in variants],
-            )
+    with chart(len(panels), size, sharey=True, **_marks(audit.results)) as (figure, grid):
+        for axes, (title, of) in zip(grid, panels.items(), strict=True):
+            values = [[of(one, end)[shown] for end in ("", "_low", "_high")] for one in variants]
+            canvas.dots(axes, np.array(values))
             axes.set(xlabel=title, xlim=(0, None))
             axes.xaxis.set_major_locator(MaxNLocator(5))
             as_percent(axes.xaxis)
-        canvas.name_rows(axes_list[0], names[shown])
+        canvas.name_rows(grid[0], audit["cohort"][shown])
         if len(variants) > 1:
-            canvas.legend(
-                figure, [one.variant for one in variants], COLOURS[: len(variants)], MARKERS
-            )
+            names = [one.variant for one in variants]
+            canvas.legend(figure, names, COLOURS[: len(names)], MARKERS)
     return figure

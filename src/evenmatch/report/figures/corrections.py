@@ -41,7 +41,7 @@ def clustering(transform: "Transform", *, is_synthetic: bool = False) -> Chart:
 
 
 def fairness_against_fnmr(transform: "Transform", *, is_synthetic: bool = False) -> Chart:
-    """Every candidate's cross-validated GARBE against its FNMR, or its rank if that is unmeasured."""
+    """Every candidate's cross-validated GARBE against its FNMR, or failing that its rank."""
     table = transform.candidates
     has_cost = table["fnmr"].notna().any()
     cost = table["fnmr" if has_cost else "rank"]

@@ -18,7 +18,7 @@ _POINTS_A_DENSITY = 80
 def distributions(
     results: xr.Dataset, *, variant: str = "original", subset: str = "all", point: int = 0
 ) -> Chart:
-    """Each cohort's non-mated (solid) and mated (dashed) scores, and the threshold (their figure 4)."""
+    """Each cohort's non-mated (solid) and mated (dashed) scores (their figure 4)."""
     audit = Slice(results, variant, subset, point)
     starts = np.arange(0, len(audit["score"]), len(audit["score"]) // _POINTS_A_DENSITY + 1)
     centres = np.add.reduceat(audit["score"], starts) / np.diff(starts, append=len(audit["score"]))
@@ -40,7 +40,7 @@ def distributions(
 def error_curves(
     results: xr.Dataset, *, variant: str = "original", subset: str = "all", point: int = 0
 ) -> Chart:
-    """FMR and FNMR against the threshold (their figure 3). Dots mark each cohort's own threshold."""
+    """FMR and FNMR against the threshold (their figure 3). Dots mark each cohort's own."""
     audit = Slice(results, variant, subset, point)
     own = {
         "fmr": np.full(len(audit["cohort"]), audit["target_fmr"]),
@@ -74,7 +74,7 @@ def det(
 
 
 def discard_curve(results: xr.Dataset, *, variant: str = "original", point: int = 0) -> Chart:
-    """Each cohort's FNMR against the share of its samples lost as the worst of all are discarded."""
+    """Each cohort's FNMR against the share of it that is lost as the worst samples go."""
     audit = Slice(results, variant, "all", point)
     with _lines(audit, 1) as (figure, [axes], cohorts):
         for k, colour in cohorts:
@@ -118,7 +118,7 @@ def _lines(
 ) -> Iterator[tuple[Chart, list[Axes], list[tuple[int, str]]]]:
     # Colours follow the whole audit, so that a cohort keeps its own from figure to figure.
     whole = Slice(audit.results)
-    shown = np.flatnonzero(whole["is_summarised"] | ~whole["is_summarised"].any())
+    shown = whole.shown()
     colours = canvas.cohort_colours(whole["fmr"].diagonal()[shown])
     is_synthetic = audit.results.attrs.get("synthetic", False)
     with canvas.chart(panels, (width, 3.5), is_synthetic=is_synthetic) as (figure, axes):

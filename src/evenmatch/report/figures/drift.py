@@ -10,7 +10,7 @@ _PANELS = {"fmr": "FMR within the cohort", "fnmr": "FNMR", "compliance_rate": "C
 
 
 def drift(table: pd.DataFrame, *, is_synthetic: bool = False) -> Chart:
-    """Each cohort's rates at the frozen threshold, from the table that `evenmatch compare` writes."""
+    """Each cohort's rates at the frozen threshold, from the table in `drift.csv`."""
     table = table[table["measure"].isin(_PANELS) & table["value"].notna()]
     rallies, cohorts = list(table["rally"].unique()), list(table["cohort"].unique())
     measures = [name for name in _PANELS if (table["measure"] == name).any()] or ["fmr"]
