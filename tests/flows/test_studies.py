@@ -1,6 +1,7 @@
 """`evenmatch run` and `check`: corrections, several matchers, curation and users' own suites."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -162,7 +163,9 @@ def test_review_finds_duplicates_and_swaps_and_its_decisions_apply(cli, data):
     save_rally("lfw", embeddings, labels)
     write_catalog({"lfw": dataset("lfw")}, by="gender", resamples=0)
 
-    assert "false non-matches of female. See review.csv" in cli("run")
+    assert re.search(
+        r"could account for many false non-matches: [\d,]+ of [\d,]+ for female", cli("run")
+    )
     review = read_csv("runs/s/review.csv")
     copies = review.query("finding == 'identical images' and subject != other_subject")
     assert set(copies["sample"]) | set(copies["other_sample"]) >= {
@@ -263,3 +266,11 @@ def test_init_writes_a_catalog_that_its_schema_accepts(cli):
     assert "rallies/spring/manifest.csv" in cli("check", status=2)
     assert "exists" in cli("init", status=2)
     assert "Did you mean 'baseline'" in cli("run baselin", status=2)
+
+
+def test_a_weak_matchers_own_errors_are_not_blamed_on_the_ids(cli):
+    write_rally("a", cohorts=(300, 300), noise=1)
+    write_catalog({"a": dataset("a")}, resamples=0)
+    assert "could account for" not in cli("run")
+    assert em.open_results("runs/s")["pooled_fnmr"][0, 0, 0] > 0.3
+    assert len(read_csv("runs/s/review.csv")) < 10

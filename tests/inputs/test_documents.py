@@ -24,6 +24,11 @@ def read(tmp_path, content):
     return read_document(path, Catalog)
 
 
+def test_keywords_may_be_in_any_case(tmp_path):
+    study = read(tmp_path, CLEAN.replace("none", "ICAO\n    methods: SVD, Auto")).studies["s"]
+    assert (study.gate.profile, study.methods) == ("icao", ["svd", "auto"])
+
+
 def test_names_stay_as_typed(tmp_path):
     catalog = read(tmp_path, CLEAN)
     assert catalog.datasets["2024"].values == {"subject": {"007": "7"}, "country": {"NO": "Norway"}}
@@ -37,6 +42,7 @@ def test_names_stay_as_typed(tmp_path):
         CLEAN.encode("utf-16"),
         CLEAN.replace("[race, gender]", "race, gender"),
         CLEAN + "    limits:\n",
+        CLEAN.replace("none", "None"),
     ],
 )
 def test_other_spellings_mean_the_same(tmp_path, saved):

@@ -1,7 +1,11 @@
 """`evenmatch serve`: a real cron tick, the UI in a browser, and the password."""
 
+import json
 import os
+import shlex
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import httpx
@@ -11,12 +15,14 @@ import oracle
 from rallies import (
     EVENMATCH,
     audit_of,
+    dataset,
     eventually,
     files_holding,
     own_environment,
     running,
     save_rally,
     write_catalog,
+    write_rally,
 )
 
 pytestmark = pytest.mark.slow
@@ -100,3 +106,23 @@ def test_a_tick_picks_up_a_rally_and_the_ui_shows_it(tmp_path, home, page, monke
     assert not files_holding(home / "prefect", "MARKED-PATH")
     with pytest.raises(httpx.ConnectError):
         httpx.get(f"{url}/api/health")
+
+
+def test_the_work_pool_deployment_runs(cli):
+    write_rally("a")
+    Path("data_catalog.yaml").write_text(
+        json.dumps(
+            {
+                "datasets": {"a": dataset("a")},
+                "studies": {"nightly": {"datasets": "a"}},
+                "settle_seconds": 0,
+            }
+        )
+    )
+    shutil.copy(Path(__file__).parents[2] / "deployments/prefect.yaml", ".")
+    prefect = [sys.executable, "-m", "prefect", "--no-prompt"]
+    environment = os.environ | {"EVENMATCH_CATALOG": str(Path("data_catalog.yaml").absolute())}
+    worker = "worker start --pool evenmatch --type process --install-policy never --run-once"
+    for command in (worker, "deploy --all", "deployment run 'evenmatch watch/nightly'", worker):
+        subprocess.run([*prefect, *shlex.split(command)], env=environment, check=True, timeout=120)
+    assert Path("runs/nightly/report.html").exists()

@@ -84,7 +84,9 @@ def demo(out: Path, server: str | None) -> None:
     "--bands", multiple=True, metavar="COLUMN=EDGES", help="Cut a numeric column, as in age=30,50."
 )
 @click.option(
-    "--gate", type=click.Choice(["default", "icao", "none"]), help="The quality gate's profile."
+    "--gate",
+    type=click.Choice(["default", "icao", "none"], case_sensitive=False),
+    help="The quality gate's profile.",
 )
 @click.option("--ofiq", metavar="FILE", help="Take quality from OFIQ's CSV.")
 @click.option("--compliant", metavar="COLUMN", help="Take quality from this pass/fail column.")

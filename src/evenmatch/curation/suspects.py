@@ -14,6 +14,8 @@ IDENTICAL, TWO_IDS, WRONG_ID = "identical images", "one person under two ids", "
 _COLUMNS = ["finding", "row", "other_row", "score"]
 _SAME_IMAGE = 0.98  # a cosine that saving a photo again keeps, and a second photo hardly reaches
 _GOOD_PART = 0.2
+_FAR_BELOW = 6  # median absolute deviations, about four standard ones
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +35,15 @@ def find_suspects(scores: Scores, photos: np.ndarray) -> Suspects:
     pairs = max(reductions.histogram[0].sum(), 2)
     mean, mean_square = reductions.moments[0].sum(axis=0) / pairs
     deviation = np.sqrt(max(mean_square - mean**2, 0))
-    # As high as chance gives once among all these pairs, or as a typical mated pair.
-    very_high = mean + deviation * np.sqrt(2 * np.log(pairs))
-    very_high = max(min(very_high, np.median(mated.score)) if len(mated) else very_high, threshold)
+    # As high as chance gives once among all these pairs; a good matcher's mated pairs may be lower.
+    by_chance = max(mean + deviation * np.sqrt(2 * np.log(pairs)), threshold)
+    typical = np.median(mated.score) if len(mated) else by_chance
+    very_high = float(np.clip(typical, (threshold + by_chance) / 2, by_chance))
     high = tail[tail.score > (threshold + very_high) / 2]
 
     if scores.scale.is_cosine and very_high < _SAME_IMAGE - 0.1:
         found += [_rows(IDENTICAL, some[some.score >= _SAME_IMAGE]) for some in (high, mated)]
-    strays = _strays(mated, high, subject, threshold, far_below=(mean + threshold) / 2)
+    strays = _strays(mated, high, len(subject), threshold, very_high)
     is_stray = np.isin(np.arange(len(subject)), strays["row"])
     found += [_two_ids(high.among(~is_stray), subject, very_high), strays]
     table = pd.concat(found, ignore_index=True).astype(
@@ -79,22 +82,25 @@ def _two_ids(high: Pairs, subject: np.ndarray, very_high: float) -> pd.DataFrame
 
 
 def _strays(
-    mated: Pairs, high: Pairs, subject: np.ndarray, threshold: float, far_below: float
+    mated: Pairs, high: Pairs, samples: int, threshold: float, very_high: float
 ) -> pd.DataFrame:
-    """Samples that miss most of their mates, and match someone else or fall far below them all."""
+    """Samples that miss most of their mates: by far, or while scoring very high with a stranger."""
 
-    def mates(is_counted: np.ndarray) -> np.ndarray:
-        rows = np.append(mated.probe[is_counted], mated.reference[is_counted])
-        return np.bincount(rows, minlength=len(subject))
+    def count(pairs: Pairs) -> np.ndarray:
+        return np.bincount(np.append(pairs.probe, pairs.reference), minlength=samples)
 
-    is_astray = 2 * mates(mated.score > threshold) < mates(np.ones(len(mated), bool))
-    is_alone = is_astray & (mates(mated.score > far_below) == 0)
-    elsewhere = _both_ways(high[is_astray[high.probe] | is_astray[high.reference]])
-    at_home = _both_ways(mated[is_alone[mated.probe] | is_alone[mated.reference]])
-    candidates = Pairs.join(
-        [elsewhere[is_astray[elsewhere.probe]], at_home[is_alone[at_home.probe]]]
-    )
-    return _rows(WRONG_ID, candidates).drop_duplicates("row")
+    def mostly_below(score: float) -> np.ndarray:
+        return 2 * count(mated[mated.score <= score]) > mates
+
+    if not len(mated):
+        return _rows(WRONG_ID, mated)
+    mates, typical = count(mated), np.median(mated.score)
+    is_far = mostly_below(typical - _FAR_BELOW * np.median(np.abs(mated.score - typical)))
+    is_stray = mostly_below(threshold) & (is_far | (count(high[high.score > very_high]) > 0))
+    # Each is shown beside its best match among strangers, or failing that its best mate.
+    near = [some[is_stray[some.probe] | is_stray[some.reference]] for some in (high, mated)]
+    tables = [_rows(WRONG_ID, both[is_stray[both.probe]]) for both in map(_both_ways, near)]
+    return pd.concat(tables).drop_duplicates("row")
 
 
 def _warnings(
@@ -127,10 +133,17 @@ def _warnings(
         suspect, total = (
             np.bincount(x, minlength=cells.max() + 1) for x in (cell[is_suspect], cell)
         )
-        for one in np.flatnonzero((suspect >= _GOOD_PART * total) & (suspect > 0)):
-            where = " with ".join(dict.fromkeys(names[k] for k in np.argwhere(cells == one)[0]))
+        marked = np.flatnonzero((suspect >= _GOOD_PART * total) & (suspect > 0))
+        shares = [
+            f"{suspect[one]:,} of {total[one]:,} for "
+            + " with ".join(dict.fromkeys(names[k] for k in np.argwhere(cells == one)[0]))
+            for one in sorted(marked, key=suspect.item, reverse=True)[:_MOST_NAMED]
+        ]
+        if len(marked) > len(shares):
+            shares.append(f"and {len(marked) - len(shares)} more cells")
+        if shares:
             warnings.append(
-                f"Suspect samples or ids could account for {suspect[one]:,} of the {total[one]:,} "
-                f"{kind} of {where}. See review.csv."
+                f"Suspect samples or ids could account for many {kind}: {'; '.join(shares)}. "
+                "See review.csv."
             )
     return warnings

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
@@ -23,6 +23,7 @@ class Mistake(ValueError):
         self.faults = faults
 
 
+ANY_CASE = BeforeValidator(lambda word: word.casefold() if isinstance(word, str) else word)
 D = TypeVar("D", bound=Document)
 _NULL = "tag:yaml.org,2002:null"
 
@@ -86,7 +87,8 @@ def _compose(path: Path) -> MappingNode:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
         why = getattr(error, "problem", None) or "save it as UTF-8"
-        raise InputError(f"{where}: not valid YAML: {why}.") from None
+        hint = "Indent with spaces, and retype any that were pasted as tabs or no-break spaces."
+        raise InputError(f"{where}: not valid YAML: {why}. {hint}") from None
     if not isinstance(root, MappingNode):
         raise InputError(f"{path}, line 1: expected keys and values.")
     return root

@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from evenmatch.errors import suggest
-from evenmatch.inputs.documents import Document, Mistake
+from evenmatch.inputs.documents import ANY_CASE, Document, Mistake
 from evenmatch.quality.glossary import MEASURES
 
 
@@ -77,7 +77,7 @@ def _spell_out(limit: object) -> object:
 
 
 class Gate(Document):
-    profile: Literal["default", "icao"] = "default"
+    profile: Annotated[Literal["default", "icao"], ANY_CASE] = "default"
     limits: dict[str, Annotated[Limit, BeforeValidator(_spell_out)]] = Field(default={})
     """By the name of a check or a measure. One that the profile lacks becomes a further check."""
 

@@ -40,7 +40,7 @@ def sufficiency(audit: Slice) -> str:
     cells = [(a, b) for a in chosen for b in chosen if a <= b and audit["nonmated_pairs"][a, b]]
     thin = sorted((cell for cell in cells if errors[cell] < ENOUGH_ERRORS), key=errors.item)
     if not thin:
-        return f"Every FMR cell rests on at least {ENOUGH_ERRORS} errors."
+        return f"Every FMR cell of the summaries rests on at least {ENOUGH_ERRORS} errors."
     names = [" with ".join(dict.fromkeys(audit["cohort"][[*cell]])) for cell in thin[:_MOST_NAMED]]
     more = f" and {len(thin) - len(names)} more" if len(thin) > len(names) else ""
     said = f"{len(thin)} of {len(cells)} FMR cells rest on under {ENOUGH_ERRORS} errors: "

@@ -14,7 +14,7 @@ from evenmatch.scoring.reductions import Scale
 from evenmatch.scoring.thresholds import OperatingPoints
 
 # Enough to resample a small rally, and to read most 1:N candidate lists off the tail.
-_NEEDED_A_SAMPLE, _WANTED_A_SAMPLE = 8, 40
+_NEEDED_A_SAMPLE, _WANTED_A_SAMPLE = 8, 28
 
 
 @dataclass(frozen=True, eq=False)

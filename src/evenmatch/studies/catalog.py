@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BeforeValidator, Field, FiniteFloat, NonNegativeInt, model_validator
 
 from evenmatch.errors import suggest
-from evenmatch.inputs.documents import Document, Mistake
+from evenmatch.inputs.documents import ANY_CASE, Document, Mistake
 from evenmatch.quality.gate import Gate
 
 T = TypeVar("T")
 Fault = tuple[tuple[str | int, ...], str]
 Rate = Annotated[float, Field(gt=0, lt=1)]
-Method = Literal["auto", "svd", "erase", "equalize"]
+Method = Annotated[Literal["auto", "svd", "erase", "equalize"], ANY_CASE]
 
 
 def _listed(given: Any) -> Any:

@@ -127,8 +127,6 @@ def _lines(
 
 
 def _score_axis(axes: Axes, audit: Slice, name: str) -> None:
-    axes.set_xlabel(
-        f"{name} ({audit.results.attrs['score_scale']}); the dotted line is the shared threshold"
-    )
+    axes.set_xlabel(f"{name} ({audit.results.attrs['score_scale']}); dotted: the shared threshold")
     if np.isfinite(audit["threshold"]):
         axes.axvline(audit["threshold"], color="black", linestyle=":", linewidth=1)
