@@ -1,7 +1,5 @@
 """Photos to embeddings beside OpenCV's own loop, the gate's cost, and three runtimes.
 
-    python benchmarks/photos.py
-
 Needs the test data (EVENMATCH_SHARED) and the test networks in `.models`. OpenVINO is measured
 if it is installed.
 """

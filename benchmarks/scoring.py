@@ -4,6 +4,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 import evenmatch as em
 from evenmatch.inputs.cohorts import populate
 from evenmatch.measures.results import Settings
@@ -59,14 +61,22 @@ def enrolled():
 
 
 def storing_the_matrix():
+    """The times of a plain write of as many bytes, and of scoring with and without the matrix."""
     embedded, variants = enrolled()
-    times = {0: [], 4e9: []}
-    for budget in [*times] * 3:
+
+    def write(folder):
+        for chunk in range(MORPH**2 // 2**23):
+            Path(folder, str(chunk)).write_bytes(bytes(2**23))
+
+    def score(budget, folder):
+        embedded.score(variants, OperatingPoints(), keeper=TileStore(folder, Workers(), budget))
+
+    def timed(work):
         with tempfile.TemporaryDirectory() as folder:
-            keeper = TileStore(folder, Workers(), budget)
-            score = partial(embedded.score, variants, OperatingPoints(), keeper=keeper)
-            times[budget].append(seconds(score))
-    return min(times[4e9]) / min(times[0])
+            return seconds(partial(work, folder))
+
+    works = write, partial(score, 4e9), partial(score, 0)
+    return np.min([[timed(work) for work in works] for _ in range(3)], axis=0)
 
 
 def statistics_and_report():
@@ -99,7 +109,9 @@ def measure():
         yield name, limit / ours, f"of sgemm; {ours:.2f} s, {pairs:.0f}M pairs/s, {peak:.2f} GB"
     (ours, peer), _ = isolated(against_peer)
     yield "20,000 x 512", peer / ours, "x as fast as score-analysis"
-    yield "Storing the full matrix, 53,231 x 512", isolated(storing_the_matrix)[0], "x the time"
+    (plain, stored, bare), _ = isolated(storing_the_matrix)
+    unit = f"x the time; a plain write of its bytes takes {plain / bare:.2f}"
+    yield "Storing the full matrix, 53,231 x 512", stored / bare, unit
     share, peak = isolated(statistics_and_report)
     yield "All statistics and the report, 53,231 x 512", share, f"x the scoring; {peak:.2f} GB"
 

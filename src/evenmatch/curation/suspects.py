@@ -13,7 +13,7 @@ from evenmatch.scoring.reductions import ORIGINAL, Pairs, Scores, cell_table
 IDENTICAL, TWO_IDS, WRONG_ID = "identical images", "one person under two ids", "wrong id"
 _COLUMNS = ["finding", "row", "other_row", "score"]
 _SAME_IMAGE = 0.98  # a cosine that saving a photo again keeps, and a second photo hardly reaches
-_GOOD_PART = 0.2
+_GOOD_PART, _LEAST_ERRORS = 0.2, 2
 _FAR_BELOW = 6  # median absolute deviations, about four standard ones
 _MOST_NAMED = 5
 
@@ -133,7 +133,7 @@ def _warnings(
         suspect, total = (
             np.bincount(x, minlength=cells.max() + 1) for x in (cell[is_suspect], cell)
         )
-        marked = np.flatnonzero((suspect >= _GOOD_PART * total) & (suspect > 0))
+        marked = np.flatnonzero((suspect >= _GOOD_PART * total) & (suspect >= _LEAST_ERRORS))
         shares = [
             f"{suspect[one]:,} of {total[one]:,} for "
             + " with ".join(dict.fromkeys(names[k] for k in np.argwhere(cells == one)[0]))
