@@ -59,11 +59,13 @@ class Tally:
 def reduce_block(block: Block) -> list[Tally]:
     rows, columns = block.rows, block.columns
     left = block.unit[rows.start : rows.start + len(rows)]
-    right = block.unit[columns.start : columns.start + len(columns)]
+    is_diagonal = rows.start == columns.start
+    # NumPy rounds an array's product with itself differently, so a cluster must not read it twice.
+    right = left if is_diagonal else block.unit[columns.start : columns.start + len(columns)]
     counters = [_Counter(block, floors) for floors in block.floors]
     for tile in tiles_of(block):
         packed = _packing_for(block, *tile)
-        for down, across in _strips(*tile, is_diagonal=rows.start == columns.start):
+        for down, across in _strips(*tile, is_diagonal=is_diagonal):
             shape = down.stop - down.start, across.stop - across.start
             cosines, changed = _scratch("scores", (2, *shape), np.float32)
             np.matmul(left[down], right[across].T, out=cosines)
