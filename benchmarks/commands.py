@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness import best_of, rally, sgemm
+from harness import best_of, cluster, rally, sgemm
 
 EVENMATCH = [str(Path(sys.executable).with_name("evenmatch"))]
 EMPTY_FLOW = "import great_expectations, prefect; prefect.flow(lambda: None, name='empty')()"
@@ -114,26 +114,8 @@ def measure():
                 here / limit,
                 f"x bare sgemm; {here:.1f} s",
             )
-            for workers in (1, 2):
-                for old in folder.glob("old-*"):
-                    shutil.rmtree(old)
-                with cluster(workers) as address:
-                    there = best_of(
-                        2, anew(audit("large", "--scheduler", address), folder / "out")
-                    )[0]
-                yield (
-                    f"The same on a cluster of {workers} one-thread worker(s)",
-                    there / here,
-                    f"x the local run; {there:.1f} s",
-                )
-
-
-@contextmanager
-def cluster(workers):
-    from distributed import LocalCluster
-
-    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with LocalCluster(
-        n_workers=workers, threads_per_worker=1, host="127.0.0.1", protocol="tcp://", **quiet
-    ) as started:
-        yield started.scheduler_address
+            for old in folder.glob("old-*"):
+                shutil.rmtree(old)
+            with cluster(2) as address:
+                [there] = best_of(2, anew(audit("large", "--scheduler", address), folder / "out"))
+            yield "The same on a cluster of 2 workers", there / here, f"x the time; {there:.1f} s"

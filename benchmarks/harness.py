@@ -5,6 +5,7 @@ import os
 import re
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,17 @@ def sgemm(embeddings, tile=1024):
 
     with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(row, range(0, len(embeddings), tile)))
+
+
+@contextmanager
+def cluster(workers):
+    """The address of a scheduler on loopback, with worker processes of one thread."""
+    from distributed import LocalCluster
+
+    private = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    private |= {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with LocalCluster(n_workers=workers, threads_per_worker=1, **private) as started:
+        yield started.scheduler_address
 
 
 def isolated(work, *args, **options):

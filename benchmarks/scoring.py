@@ -14,7 +14,7 @@ from evenmatch.scoring.embedded import Embedded
 from evenmatch.scoring.thresholds import OperatingPoints
 from evenmatch.storage.tiles import TileStore
 from evenmatch.workers import Workers
-from harness import best_of, isolated, rally, seconds, sgemm
+from harness import best_of, cluster, isolated, rally, seconds, sgemm
 
 MORPH = 53_231
 CASES = {
@@ -38,7 +38,7 @@ def audit(embeddings, labels, **options):
 def against_sgemm(shape, data, options):
     audit(*rally(3000, 8))()
     embeddings, labels = rally(*shape, **data)
-    rounds = 1 if shape[0] > MORPH else 3
+    rounds = 1 if shape[0] > MORPH else 2
     return best_of(rounds, audit(embeddings, labels, **options), partial(sgemm, embeddings))
 
 
@@ -51,7 +51,7 @@ def against_peer():
     def peer():
         embedding_distances(embeddings, subject, "cosine", neg_limit=0.002).threshold_at_fpr(1e-3)
 
-    return best_of(3, audit(embeddings, labels), peer)
+    return best_of(5, audit(embeddings, labels), peer)
 
 
 def enrolled():
@@ -77,6 +77,20 @@ def storing_the_matrix():
 
     works = write, partial(score, 4e9), partial(score, 0)
     return np.min([[timed(work) for work in works] for _ in range(3)], axis=0)
+
+
+def on_a_cluster(workers):
+    from distributed import Client
+
+    embedded, variants = enrolled()
+    with cluster(workers) as address, Client(address) as client:
+
+        def score():
+            with tempfile.TemporaryDirectory() as folder:
+                keeper = TileStore(folder, Workers(client=client), 0)
+                embedded.score(variants, OperatingPoints(), keeper=keeper)
+
+        return best_of(2, score)[0]
 
 
 def statistics_and_report():
@@ -118,6 +132,8 @@ def measure():
     judged = rally(MORPH, 512, seed=1)
     one, two = best_of(2, audit(*judged, threads=1), audit(*judged, threads=2))
     yield "One thread to two", one / two, "x as fast"
+    one, two = on_a_cluster(1), on_a_cluster(2)
+    yield "One Dask worker to two", one / two, f"x as fast; {two:.2f} s"
     for method in ("svd", "auto"):
         # The same generator, so that the cohorts are those of the fitting set.
         embeddings, labels = rally(MORPH + 600, 512, images=1)
