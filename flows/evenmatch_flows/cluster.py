@@ -38,7 +38,7 @@ def connected(scheduler: str | None, store: Store) -> Iterator[Any]:
         try:
             Workers(client=client).run(files.read_json, [token], "")
             if not all(client.run(files.read_json, token).values()):
-                raise InputError(
+                raise RunError(
                     f"The Dask workers cannot see the store {store.root}. Put it on a shared "
                     "folder or a URL."
                 )

@@ -1,0 +1,1 @@
+"""Runs: their folders, the history of them, and what looks across them."""

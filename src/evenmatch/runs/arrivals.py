@@ -1,0 +1,101 @@
+"""Whether a run has anything new to do, judged from file listings alone."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from evenmatch.errors import InputError
+from evenmatch.matchers import load_matcher
+from evenmatch.quality import load_assessor
+from evenmatch.runs.folder import RunFolder
+from evenmatch.runs.home import forgotten
+from evenmatch.storage import files
+from evenmatch.studies.plans import Plan
+from evenmatch.studies.sources import Source
+
+PATIENCE_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Sighting:
+    signature: str
+    incomplete: tuple[str, ...]  # the rallies that lack a file that they name
+
+
+def sight(plan: Plan) -> Sighting:
+    stamps = {source.name: _stamps(source) for source in plan.sources}
+    transform = plan.study.transform and _stamp(files.join(plan.base, plan.study.transform))
+    datasets = [source.dataset for source in plan.sources]
+    settings = plan.study, datasets, plan.store, version("evenmatch")
+    signature = files.fingerprint(stamps, _networks(plan), transform, settings, forgotten())
+    incomplete = (s.name for s in plan.sources if s.dataset.pattern and None in stamps[s.name])
+    return Sighting(signature, tuple(incomplete))
+
+
+def _networks(plan: Plan) -> list[str]:
+    found = []
+    with suppress(InputError):  # the run itself will say what is missing
+        for name in plan.matchers() if any(source.has_photos for source in plan.sources) else ():
+            matcher = load_matcher(plan.matcher_entry(name).use)
+            found.append(matcher.fingerprint)
+            if plan.study.gate:
+                found.append(load_assessor(matcher, plan.study.gate).fingerprint)
+    return found
+
+
+@dataclass(frozen=True)
+class Logbook:
+    """What was last seen of a run's inputs, and how the run on them ended."""
+
+    plan: Plan
+
+    @property
+    def _path(self) -> Path:
+        name = files.fingerprint(self.plan.name)
+        return RunFolder(self.plan.output).private / "seen" / f"{name}.json"
+
+    def entry(self, seen: Sighting) -> dict[str, Any]:
+        entry: dict[str, Any] = files.read_json(self._path) or {}
+        if entry.get("signature") != seen.signature:
+            files.write_json(
+                self._path, entry := {"signature": seen.signature, "since": time.time()}
+            )
+        return entry
+
+    def ending(self, seen: Sighting) -> int | None:
+        """The exit status of the run on these very inputs, unless it has to be made again."""
+        entry, folder = self.entry(seen), RunFolder(self.plan.folder)
+        is_lost = "published" in entry and not folder.holds(entry["published"])
+        return None if is_lost else entry.get("status")
+
+    def awaited(self, seen: Sighting) -> tuple[str, ...]:
+        """After an hour with no change, the missing files are taken as missing for good."""
+        return seen.incomplete if time.time() - self.entry(seen)["since"] < PATIENCE_SECONDS else ()
+
+    def close(self, seen: Sighting, status: int, *, is_published: bool) -> None:
+        published = (
+            {"published": RunFolder(self.plan.folder).record["fingerprint"]} if is_published else {}
+        )
+        files.write_json(self._path, self.entry(seen) | {"status": status} | published)
+
+
+def _stamps(source: Source) -> list[Any]:
+    locations = source.inputs()
+    with suppress(InputError):
+        if source.has_photos and (manifest := replace(source).manifest) is not None:
+            locations += filter(None, source.photo_locations(manifest))
+    return [_stamp(location) for location in locations]
+
+
+def _stamp(location: str) -> Any:
+    system, path = files.filesystem(location)
+    try:
+        if system.isdir(path):
+            return [_stamp(f"{location}/{name}") for name in files.listing(location)]
+        info = system.info(path)
+    except (OSError, ValueError):
+        return None
+    return [location, *(str(info.get(key)) for key in ("size", "mtime", "ETag", "LastModified"))]

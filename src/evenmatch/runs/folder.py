@@ -1,0 +1,184 @@
+"""A run's folder: taking turns in it, publishing into it, and reading results back.
+
+It lists the files that evenmatch wrote. No other file is ever moved, replaced or deleted, and
+results that a different run replaces move to `history`.
+"""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock, Timeout
+
+from evenmatch.errors import InputError, suggest
+from evenmatch.storage import files
+from evenmatch.storage.store import FORMAT, checksum, refuse_newer
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+HISTORY, PRIVATE = "history", ".evenmatch"
+USUAL_FILES = ("report.html", "results.json", "results.zarr", "samples.csv")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    ledger: str = "published.json"
+
+    @property
+    def private(self) -> Path:
+        return self.path / PRIVATE
+
+    @property
+    def staging(self) -> Path:
+        return self.private / f"{self.ledger}.staging"
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What is published here: its fingerprint, time, files and facts. Empty if nothing is."""
+        record = files.read_json(self.private / self.ledger) or {}
+        refuse_newer(record, self.path)
+        return record
+
+    @contextmanager
+    def locked(self, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """Runs on one folder queue. The system frees the lock of one that is killed."""
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.private.mkdir(mode=0o700, exist_ok=True)
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise InputError(
+                f"{self.path}: cannot be the output folder: {error.strerror}."
+            ) from None
+        lock = FileLock(self.private / f"{self.ledger}.lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            on_wait()
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def refuse_foreign(self, names: list[str] | tuple[str, ...] = USUAL_FILES) -> None:
+        ours = self.record.get("files", {})
+        for name in names:
+            is_ours = name in ours or any(own.startswith(f"{name}/") for own in ours)
+            if (self.path / name).exists() and not is_ours:
+                raise InputError(
+                    f"{self.path / name} was not written by evenmatch. Move it, or name "
+                    "another folder."
+                )
+
+    def holds(self, fingerprint: str) -> bool:
+        record = self.record
+        if record.get("fingerprint") != fingerprint or not record["is_whole"]:
+            return False
+        names = record["files"]
+        return all(
+            (self.path / n).is_file() and checksum(str(self.path / n)) == names[n] for n in names
+        )
+
+    def publish(
+        self,
+        fingerprint: str,
+        write: Callable[[Path], dict[str, Any]],
+        *,
+        keeps_history: bool = True,
+    ) -> None:
+        """Have `write` fill an empty folder, then move its files in. It returns the run's facts."""
+        staging = self.staging
+        shutil.rmtree(staging, ignore_errors=True)
+        staging.mkdir()
+        try:
+            facts = write(staging)
+            names = files.listing(str(staging))
+            self.refuse_foreign(names)
+            self._retire(keeps_history)
+            record = {
+                "format": FORMAT,
+                "fingerprint": fingerprint,
+                "time": datetime.now().astimezone().isoformat(timespec="milliseconds"),
+                "files": {name: checksum(str(staging / name)) for name in names},
+                "facts": facts,
+            }
+            self.note(record | {"is_whole": False})
+            _move(sorted(names, key=USUAL_FILES.__contains__), staging, self.path)
+            self.note(record | {"is_whole": True})
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+    def note(self, record: dict[str, Any]) -> None:
+        files.write_json(self.private / self.ledger, record)
+
+    def with_history(self) -> list["RunFolder"]:
+        """Each run that has been published here, the oldest first."""
+        earlier = map(RunFolder, sorted(self.path.glob(f"{HISTORY}/*")))
+        return [run for run in (*earlier, self) if run.record]
+
+    def _retire(self, keeps_history: bool) -> None:
+        if not (record := self.record):
+            return
+        present = [name for name in record["files"] if (self.path / name).exists()]
+        if record["is_whole"] and keeps_history:
+            earlier = RunFolder(self.path / HISTORY / record["time"][:23].replace(":", "-"))
+            earlier.note(record)
+            _move(
+                sorted(present, key=USUAL_FILES.__contains__, reverse=True), self.path, earlier.path
+            )
+        for name in record["files"]:
+            (self.path / name).unlink(missing_ok=True)
+        for folder in sorted(
+            {f for name in record["files"] for f in Path(name).parents[:-1]}, reverse=True
+        ):
+            with suppress(OSError):  # it holds a file of the user's
+                (self.path / folder).rmdir()
+
+
+def _move(names: list[str], origin: Path, target: Path) -> None:
+    for name in names:
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (origin / name).replace(target / name)
+
+
+def open_results(
+    folder: str | Path,
+    *,
+    dataset: str | None = None,
+    matcher: str | None = None,
+    fitted_on: str | None = None,
+) -> "xr.Dataset":
+    """Read the results that a command wrote into `folder`.
+
+    A study may hold several audits. This gives its main one (the first held-out dataset, under the
+    first matcher), unless `dataset`, `matcher` or `fitted_on` names another.
+
+    Raises:
+        InputError: the folder holds no whole results, or none by those names.
+    """
+    from evenmatch.storage.datasets import load
+
+    run = RunFolder(Path(folder).parent if Path(folder).name == "results.zarr" else Path(folder))
+    audits = (files.read_json(run.path / "results.json") or {}).get("audits")
+    if not audits or not (record := run.record).get("is_whole", True):
+        raise InputError(f"{folder} holds no finished run of evenmatch.")
+    for key, name in {"dataset": dataset, "matcher": matcher, "fitted_on": fitted_on}.items():
+        known = [audit[key] for audit in audits]
+        if name is not None and name not in known:
+            raise InputError(
+                f"{folder} has no {key} {name!r}. {suggest(name, dict.fromkeys(known))}"
+            )
+        audits = [audit for audit in audits if name in (None, audit[key])]
+    zarr = audits[0]["zarr"]
+    for name, expected in record.get("files", {}).items():
+        path = run.path / name
+        # A missing chunk would read as zeros.
+        if name.startswith(f"{zarr}/") and (not path.is_file() or checksum(str(path)) != expected):
+            raise InputError(f"{path} is missing or damaged. Run the study again to restore it.")
+    return load(str(run.path / zarr))

@@ -1,0 +1,97 @@
+"""Withdrawing consent: removing a subject from every store and run folder."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from evenmatch.inputs.tables import read_table, write_csv
+from evenmatch.report.faces import CANDIDATES_PAGE, REVIEW_PAGE
+from evenmatch.runs.folder import RunFolder
+from evenmatch.storage import files
+from evenmatch.storage.photos import forget_photos
+from evenmatch.storage.store import SUBJECTS, Store, checksum
+
+
+@dataclass(frozen=True)
+class Removal:
+    what: str
+    do: Callable[[], object]
+
+
+def removals(subject: str, runs: Sequence[tuple[Path, str]]) -> list[Removal]:
+    """What holds the subject in these run folders and stores. Source files are never listed."""
+    stores = [Store(root) for root in dict.fromkeys(root for _, root in runs)]
+    return [
+        *(removal for store in stores for removal in _in_store(subject, store)),
+        *(removal for folder in _folders(runs) for removal in _in_folder(subject, folder)),
+    ]
+
+
+def transforms_fitted_on(subject: str, runs: Sequence[tuple[Path, str]]) -> list[Path]:
+    from evenmatch.transforms import load_transform
+
+    paths = [
+        f.path / name
+        for f in _folders(runs)
+        for name in f.record.get("files", {})
+        if name.startswith("transforms/")
+    ]
+    return [
+        path
+        for path in paths
+        if path.is_file() and load_transform(path).was_fitted_on([subject])[0]
+    ]
+
+
+def _folders(runs: Sequence[tuple[Path, str]]) -> list[RunFolder]:
+    return [
+        one
+        for path in dict.fromkeys(path for path, _ in runs)
+        for one in RunFolder(path).with_history()
+    ]
+
+
+def _in_store(subject: str, store: Store) -> Iterator[Removal]:
+    """Scores mix subjects, so a run's outputs go whole. The next run makes them again without."""
+    photos, names = set(), files.listing(f"{store.root}/runs")
+    for run in sorted({name.split("/")[0] for name in names}):
+        place = f"{store.root}/runs/{run}"
+        if subject in (register := files.read_json(f"{place}/{SUBJECTS}") or {}):
+            photos |= set(register[subject])
+            yield Removal(
+                f"{place}: embeddings, quality rows and scores", partial(files.remove, place)
+            )
+    if count := forget_photos(store, subject, photos, is_dry_run=True):
+        do = partial(forget_photos, store, subject, photos, is_dry_run=False)
+        yield Removal(f"{store.root}/photos: {count} templates and quality rows", do)
+
+
+def _in_folder(subject: str, folder: RunFolder) -> Iterator[Removal]:
+    if folder.staging.exists():
+        yield Removal(
+            f"{folder.staging}: left by a crash", partial(files.remove, str(folder.staging))
+        )
+    ours = {name for name in folder.record.get("files", {}) if (folder.path / name).is_file()}
+    is_present = False
+    for name in sorted(ours & {"samples.csv", "review.csv"}):
+        table = read_table(folder.path / name, expected=["sample", "subject"])
+        is_theirs = table.filter(regex="subject$").eq(subject).any(axis=1)
+        if is_theirs.any():
+            is_present, do = True, partial(_rewrite, folder, name, table[~is_theirs])
+            yield Removal(f"{folder.path / name}: {is_theirs.sum()} rows", do)
+    for name in sorted(ours & {REVIEW_PAGE, CANDIDATES_PAGE}) if is_present else ():
+        yield Removal(str(folder.path / name), partial(_rewrite, folder, name, None))
+
+
+def _rewrite(folder: RunFolder, name: str, table: pd.DataFrame | None) -> None:
+    record, path = folder.record, folder.path / name
+    if table is None:
+        path.unlink(missing_ok=True)
+        del record["files"][name]
+    else:
+        write_csv(table, path)
+        record["files"][name] = checksum(str(path))
+    folder.note(record)

@@ -1,0 +1,66 @@
+"""A finished run's rates at another threshold, from what its store holds."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenmatch.errors import InputError
+from evenmatch.measures.results import Settings, measure
+from evenmatch.report.wording import Slice
+from evenmatch.scoring.embedded import Embedded
+from evenmatch.scoring.reductions import ORIGINAL, Scores
+from evenmatch.scoring.settling import Tail
+from evenmatch.scoring.thresholds import OperatingPoints
+from evenmatch.storage.datasets import load_stage
+from evenmatch.storage.scores import load_scores
+from evenmatch.storage.store import is_intact
+from evenmatch.workers import Workers
+
+COLUMNS = ["measure", "cohort", "value", "low", "high"]
+_POOLED = ("pooled_fmr", "pooled_fnmr", "garbe", "fdr", "ineq", "ineq_within")
+_BY_COHORT = ("fmr", "fnmr", "compliance_rate", "failure_to_enrol_rate")
+
+
+def rates_at(rally: dict[str, Any], threshold: float) -> list[list[Any]]:
+    """Rows of `COLUMNS`. `rally` is an entry of a published run's facts."""
+    audit = Slice(measure(_scores_at(rally, threshold), Settings(**rally["settings"])))
+    places: list[tuple[str, str, tuple[int, ...]]] = [(name, "", ()) for name in _POOLED]
+    for name in filter(audit.__contains__, _BY_COHORT):
+        places += [(name, one, (k,) * audit[name].ndim) for k, one in enumerate(audit["cohort"])]
+    return [
+        [name, cohort, *(float(audit[name + end][at]) for end in ("", "_low", "_high"))]
+        for name, cohort, at in places
+    ]
+
+
+def _scores_at(rally: dict[str, Any], threshold: float) -> Scores:
+    location, fingerprint = rally["scores"]
+    if math.isnan(threshold):
+        raise InputError("No rally has supported a threshold yet.")
+    if not is_intact(location, fingerprint) or not all(map(is_intact, rally["embeddings"])):
+        raise InputError("Its scores have left the store. Run it again to compare it.")
+    scores = load_scores(location)
+    threshold, original = scores.scale.sign * threshold, scores.variants[ORIGINAL]
+    points, is_kept = OperatingPoints(thresholds=(threshold,)), threshold >= original.floor.max()
+
+    if rally["embeddings"] and scores.comparisons is None:
+        parts = [load_stage("embeddings", one)[0]["embedding"] for one in rally["embeddings"]]
+        embedded = Embedded.of(np.concatenate(parts), pd.DataFrame(), scores.population)
+        variants = embedded.variants([], Workers())
+        if not is_kept:
+            return embedded.score(variants, points)
+        cosines = variants[ORIGINAL]
+        error = cosines.float32_error(np.flatnonzero(scores.population.is_enrolled))
+        Tail(original.tail, error, cosines.of).settle(threshold)
+    elif not is_kept:
+        raise InputError(
+            "Its kept scores do not reach this threshold. Audit it with `--threshold`."
+        )
+
+    subsets, cohorts = len(original.floor), len(scores.population.cohorts)
+    fixed, none = np.full((subsets, 1), threshold), np.full((subsets, 1, cohorts), np.nan)
+    original = replace(original, threshold=fixed, cohort_threshold=none)
+    return replace(scores, points=points, variants={ORIGINAL: original}, fold_accuracy=None)
