@@ -187,6 +187,8 @@ def test_forget(cli, monkeypatch):
     cli("run")
     cli(audit_of("a"))
     cli(audit_of("a") + " --seed 1")
+    Path("out/.evenmatch/published.json.staging").mkdir()
+    Path("out/.evenmatch/published.json.staging/samples.csv").write_text("withdrawn")
     sources = {path: path.read_bytes() for path in Path("a").iterdir()}
     assert len(files_holding(".", embeddings[0].tobytes())) == 3
 

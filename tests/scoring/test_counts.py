@@ -189,3 +189,10 @@ def test_a_tail_past_the_limit_is_refused(monkeypatch):
 def test_the_allowed_count_has_no_float_error():
     assert int(0.29 * 100) == 28
     assert allowed_false_matches(0.29, 100) == 29
+
+
+def test_a_score_equal_to_a_fixed_threshold_does_not_match():
+    labels = pd.DataFrame({"subject": ["a", "b"]})
+    results = em.audit(np.array([[5.0, 0], [3, 4]]), labels, threshold=[0.6, 0.599])
+    assert results["threshold"].values.ravel().tolist() == [0.6, 0.599]
+    assert results["pooled_false_matches"].values.ravel().tolist() == [0, 1]

@@ -75,6 +75,7 @@ def measure(
 
     values = stack([of_subset(subset) for subset in subsets], axis=1)
     values |= enrolment.enrolment_rates(population, assessment, resampling)
+    values["threshold"][..., len(scores.points.targets) :] = scores.points.thresholds
     if scores.fold_accuracy is not None:
         values["fold_accuracy"] = scores.fold_accuracy
     attrs: dict[str, Any] = {

@@ -67,10 +67,13 @@ class Embedded:
         keeper: Keeper | None = None,
         tile: int = TILE,
     ) -> Scores:
-        points = replace(points, thresholds=tuple(on_grid(np.array(points.thresholds)).tolist()))
-        if pairs is not None:
-            return score_pair_list(variants, self.labels, self.population, points, pairs)
-        return score_all_pairs(variants, self.population, points, keeper=keeper, tile=tile)
+        # Fixed thresholds are rounded as the scores are, but results show them as they were given.
+        rounded = replace(points, thresholds=tuple(on_grid(np.array(points.thresholds)).tolist()))
+        if pairs is None:
+            scores = score_all_pairs(variants, self.population, rounded, keeper=keeper, tile=tile)
+        else:
+            scores = score_pair_list(variants, self.labels, self.population, rounded, pairs)
+        return replace(scores, points=replace(scores.points, thresholds=points.thresholds))
 
     def _rescoring(self, transform: Variant) -> Rescoring:
         is_enrolled = self.population.is_enrolled

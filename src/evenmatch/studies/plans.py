@@ -92,8 +92,8 @@ def plans_for(catalog: Catalog, base: str, name: str) -> list[Plan]:
         raise InputError(f"Study {name!r} has two rallies called {repeated.pop()!r}. Rename one.")
 
     def plan(rallies: dict[str, tuple[Source, ...]], arrival: str | None = None) -> Plan:
-        for helper in filter(None, (study.fit, study.mated)):
-            rallies[helper] = (Source(helper, catalog.datasets[helper], base),)
+        for serving in filter(None, (study.fit, study.mated)):
+            rallies[serving] = (Source(serving, catalog.datasets[serving], base),)
         place = folder / "rallies" / slug(arrival) if arrival else folder
         return Plan(name, study, rallies, catalog, base, output, place, arrival)
 
