@@ -48,6 +48,7 @@ class Workers:
         self, work: Callable[[Job], Done], jobs: Sequence[Job], stage: str = ""
     ) -> list[Done]:
         """Do each job in this process, a thread a core."""
+        import dask.system
         import dask.threaded
 
         if len(jobs) == 1 and not stage:
@@ -62,8 +63,11 @@ class Workers:
 
         # Dask starts with the last key, and callers put their longest jobs first.
         graph = {("job", -place): (one, place) for place in range(len(jobs))}
-        with _blas().limit(limits=1):
-            return list(dask.threaded.get(graph, list(graph), num_workers=self.threads))
+        pool = dask.threaded.ContextAwareThreadPoolExecutor(self.threads or dask.system.CPU_COUNT)
+        # After Ctrl-C, jobs that have begun end before BLAS gets its threads back: with more
+        # threads it would round their scores differently.
+        with _blas().limit(limits=1), pool:
+            return list(dask.threaded.get(graph, list(graph), pool=pool))
 
     def _finished(self, futures: list[Any]) -> list[Any]:
         from distributed import wait
