@@ -36,9 +36,11 @@ def models(data):
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
-    """No test sees the user's own history, or another test's."""
+    """No test sees the user's own settings or history, or another test's."""
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("EVENMATCH_HOME", str(folder))
+    for setting in ("CATALOG", "DEBUG", "SCHEDULER", "SERVER"):
+        monkeypatch.delenv(f"EVENMATCH_{setting}", raising=False)
     return folder
 
 
