@@ -40,7 +40,7 @@ def threshold_for(nonmated, target):
     return sorted(nonmated, reverse=True)[allowed] if allowed else math.nan
 
 
-def counts(scores, labels, pairs, *, target=None, threshold=None):
+def counts(scores, labels, pairs, *, target=None, threshold=None, has_roles=False):
     subject, group = labels["subject"].tolist(), labels["group"].tolist()
     if threshold is None:
         threshold = threshold_for(
@@ -55,7 +55,7 @@ def counts(scores, labels, pairs, *, target=None, threshold=None):
             found["mated_pairs"][group[i],] += 1
             found["false_nonmatches"][group[i],] += int(scores[i, j] <= threshold)
         else:
-            for cell in {(group[i], group[j]), (group[j], group[i])}:
+            for cell in {(group[i], group[j]), (group[i], group[j])[:: 1 if has_roles else -1]}:
                 found["nonmated_pairs"][cell] += 1
                 found["false_matches"][cell] += int(scores[i, j] > threshold)
     return threshold, found

@@ -17,6 +17,9 @@ import pytest
 import oracle
 
 EVENMATCH = str(Path(sys.executable).with_name("evenmatch"))
+INCOMING = {
+    "incoming": {"pattern": "in/*", "manifest": "manifest.csv", "embeddings": "embeddings.npy"}
+}
 
 
 def write_rally(folder, seed=0, **options):
@@ -31,6 +34,21 @@ def save_rally(folder, embeddings, labels):
     Path(folder).mkdir(parents=True, exist_ok=True)
     labels.to_csv(Path(folder, "manifest.csv"), index=False)
     np.save(Path(folder, "embeddings.npy"), embeddings)
+
+
+def split_rally(*folders, **options):
+    """Rallies of different subjects, whose cohorts are alike in the same ways."""
+    embeddings, labels = oracle.people(
+        0, cohorts=[90 * len(folders)] * 2, dimensions=48, pull=[0.5, 0.15], **options
+    )
+    share = labels["subject"].factorize()[0] % len(folders)
+    for place, folder in enumerate(folders):
+        save_rally(folder, embeddings[share == place], labels[share == place])
+    return {folder: dataset(folder) for folder in folders}
+
+
+def real(data, name):
+    return np.load(data / f"{name}.sface.npy"), pd.read_csv(data / f"{name}.csv", dtype=str)
 
 
 def dataset(folder):

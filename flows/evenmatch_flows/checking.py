@@ -10,13 +10,14 @@ from evenmatch.errors import InputError
 from evenmatch.inputs.cohorts import source_of
 from evenmatch.inputs.documents import salvage_document
 from evenmatch.photos import enrol as try_networks
+from evenmatch.roles import SAME_SET
 from evenmatch.storage.store import Store
 from evenmatch.studies.catalog import Catalog
 from evenmatch.studies.plans import Plan, plans_for, require_catalog
 from evenmatch.studies.rallies import Rally, pooled
 from evenmatch.studies.scoring import pair_list
 from evenmatch.studies.sources import Source
-from evenmatch.studies.trials import SAME_SET, trials_of
+from evenmatch.studies.trials import trials_of
 from evenmatch.workers import Workers
 from evenmatch_flows.pipeline import enrol
 from evenmatch_tasks.correction import check_splits, transform_in_use

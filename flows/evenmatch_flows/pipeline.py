@@ -1,8 +1,9 @@
 """The pipeline: one call a stage."""
 
+from evenmatch.roles import MATED_CHECK
 from evenmatch.studies.rallies import Rally, pooled
 from evenmatch.studies.sources import Source
-from evenmatch.studies.trials import MATED_CHECK, Trial, trials_of
+from evenmatch.studies.trials import Trial, trials_of
 from evenmatch_tasks.auditing import Audit, measure_audit, score
 from evenmatch_tasks.correction import check_splits, fit, transform_in_use
 from evenmatch_tasks.embedding import embed

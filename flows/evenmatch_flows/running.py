@@ -24,7 +24,7 @@ from evenmatch.workers import Workers
 from evenmatch_flows import terminal
 from evenmatch_flows.cluster import connected
 from evenmatch_flows.pipeline import audit_study
-from evenmatch_flows.statuses import BREACHED, DONE, status_of
+from evenmatch_flows.statuses import BREACHED, DONE, STATE_NAMES, status_after, status_of
 from evenmatch_tasks.artifacts import ProgressArtifacts
 from evenmatch_tasks.exporting import Export, export
 from evenmatch_tasks.publishing import report
@@ -42,7 +42,7 @@ class Outcome:
 
     @property
     def status(self) -> int:
-        return status_of(self.error) if self.error else BREACHED if self.facts["breaches"] else DONE
+        return status_of(self.error) if self.error else status_after(self.facts["verdict"])
 
 
 def run_plan(plan: Plan, *, scheduler: str | None = None, wanted: Export | None = None) -> Outcome:
@@ -91,14 +91,18 @@ def _as_flow(session: Session, wanted: Export | None) -> Facts:
 
 
 def _ending(plan: Plan, facts: Facts) -> State:
-    if not facts["breaches"]:
+    if (status := status_after(facts["verdict"])) == DONE:
         return Completed() if facts["is_new"] else Completed(name="NothingNew")
+    if status != BREACHED:
+        return Failed(
+            name=STATE_NAMES[status], message=". ".join(one for one, _ in facts["limits"])
+        )
     resource = {
         "prefect.resource.id": f"evenmatch.study.{plan.study_name}",
         "prefect.resource.name": plan.name,
     }
     emit_event(BREACH_EVENT, resource, payload={"breaches": facts["breaches"]})
-    return Failed(name="LimitBreached", message=" ".join(facts["breaches"]))
+    return Failed(name=STATE_NAMES[status], message=" ".join(facts["breaches"]))
 
 
 def _take_over(folder: Path) -> None:

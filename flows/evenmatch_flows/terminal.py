@@ -65,12 +65,13 @@ def say_outcome(outcome: "Outcome") -> None:
     say(f"\n{outcome.plan.name}" + " (synthetic data)" * facts["is_synthetic"], style="bold")
     say_table(facts["summary"], names=2)
     say("")
-    for line in facts["headlines"][len(facts["breaches"]) :]:
+    for line in facts["headlines"]:
         say(f"- {line}.")
     for line in facts["notes"]:
         say(f"Note: {line}", style="dim")
-    for line in facts["breaches"]:
-        say(f"LIMIT BREACHED. {line}", style="bold red")
+    for headline, detail in facts["limits"]:
+        say(f"{headline}.", style="bold")
+        say(f"  {detail}")
     made = Counter(one.location.rsplit("/", 1)[1] for one in outcome.outputs if not one.is_reused)
     photos = sum(
         one.facts.get("photos_enrolled", 0) for one in outcome.outputs if not one.is_reused

@@ -22,7 +22,20 @@ from evenmatch.studies.plans import (
 )
 from evenmatch_flows import terminal
 from evenmatch_flows.running import run_plan
-from evenmatch_flows.statuses import BAD_INPUT, BREACHED, DONE, FAILED, gravest
+from evenmatch_flows.statuses import (
+    BAD_INPUT,
+    BREACHED,
+    DONE,
+    FAILED,
+    STATE_NAMES,
+    UNDECIDED,
+    gravest,
+)
+
+_STILL = {
+    BREACHED: " A limit is still not met.",
+    UNDECIDED: " A limit is still undecided or not measured.",
+}
 
 
 @flow(name="evenmatch watch", flow_run_name="tick: {study}", persist_result=False)
@@ -44,7 +57,7 @@ def tick(study: str) -> State:
         return Completed(name="NothingNew")
     if (status := gravest(statuses)) == DONE:
         return Completed()
-    return Failed(name="LimitBreached" if status == BREACHED else "Failed")
+    return Failed(name=STATE_NAMES.get(status, "Failed"))
 
 
 def run_study(
@@ -57,10 +70,7 @@ def run_study(
         terminal.say(f"{study}: no folder matches its pattern yet.")
     for plan, seen, known in _triage(plans, is_tick=is_tick):
         if known is not None:
-            terminal.say(
-                f"{plan.name}: nothing new."
-                + " Its limits are still breached." * (known == BREACHED)
-            )
+            terminal.say(f"{plan.name}: nothing new.{_STILL.get(known, '')}")
             statuses.append(known)
             continue
         outcome = run_plan(plan, scheduler=scheduler)

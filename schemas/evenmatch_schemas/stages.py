@@ -17,7 +17,7 @@ from evenmatch.inputs.cohorts import (
 from evenmatch.inputs.embeddings import enrolment
 from evenmatch.measures.view import View
 from evenmatch.scoring import design
-from evenmatch.scoring.reductions import Scores
+from evenmatch.scoring.reductions import Scores, cell_table
 from evenmatch.studies.rallies import Rally
 from evenmatch_schemas.contract import Clause, Contract
 
@@ -175,6 +175,7 @@ def scores(found: Scores, stored: Mapping[str, Any]) -> Contract:
     for variant, reductions in found.variants.items():
         for subset, (name, members) in enumerate(population.subsets.items()):
             view = View(found, reductions, subset)
+            scored = view.histogram.sum(axis=-1)[cell_table(view.cohorts)]
             if found.comparisons is None:
                 pairs = design.nonmated_pairs(population, members)
                 mated = design.mated_pairs_per_subject(population, members).sum()
@@ -186,7 +187,7 @@ def scores(found: Scores, stored: Mapping[str, Any]) -> Contract:
                 pairs, mated = met // (1 + np.eye(view.cohorts, dtype=int)), len(view.mated)
             for a, b in combinations_with_replacement(range(view.cohorts), 2):
                 cell = f"{variant}, {name}, {population.cohorts[a]} with {population.cohorts[b]}"
-                counted[cell], implied[cell] = view.nonmated_pairs[a, b], pairs[a, b]
+                counted[cell], implied[cell] = scored[a, b], pairs[a, b]
             counted[f"{variant}, {name}, mated"], implied[f"{variant}, {name}, mated"] = (
                 len(view.mated),
                 mated,

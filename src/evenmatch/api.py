@@ -15,7 +15,7 @@ from evenmatch.inputs.embeddings import read_embeddings
 from evenmatch.inputs.manifests import read_roles
 from evenmatch.inputs.pairs import read_pairs
 from evenmatch.measures.enrolment import Assessment
-from evenmatch.measures.identification import Gallery
+from evenmatch.measures.projection import Gallery
 from evenmatch.measures.results import Settings, measure
 from evenmatch.population import Population
 from evenmatch.scoring.embedded import Embedded
@@ -85,7 +85,7 @@ def audit(
         notes = notes_on_use(transforms, embedded.embeddings, embedded.population)
     variants = embedded.variants(transforms, workers)
     listed = None if pairs is None else read_pairs(pairs, labels)
-    scores = embedded.score(variants, points, pairs=listed)
+    scores = embedded.score(variants, embedded.comparable(variants, points, listed), pairs=listed)
     scores = replace(scores, notes=[*scores.notes, *notes])
     return measure(scores, settings, cosines=variants, assessment=gate, workers=workers)
 

@@ -1,7 +1,9 @@
 """Embeddings to scores, and scores to results."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +13,8 @@ from evenmatch.curation.suspects import find_suspects
 from evenmatch.measures.mated_check import with_mated_check
 from evenmatch.measures.resampling import Resampling
 from evenmatch.measures.results import Settings, measure
+from evenmatch.roles import MATED_CHECK
+from evenmatch.runs.drift import first_threshold, runs_under
 from evenmatch.scoring.cosines import Cosines
 from evenmatch.scoring.reductions import Scores
 from evenmatch.scoring.thresholds import OperatingPoints
@@ -20,14 +24,13 @@ from evenmatch.storage.store import Facts, Output
 from evenmatch.storage.tiles import TileStore
 from evenmatch.studies.rallies import Rally
 from evenmatch.studies.scoring import pair_list, score_file, score_opaque
-from evenmatch.studies.trials import MATED_CHECK
 from evenmatch_schemas import stages
 from evenmatch_tasks.session import Session, stage
 
 if TYPE_CHECKING:
     from evenmatch.transforms import Transform
 
-_OF_A_TRANSFORM = ("chosen", "breaches_budget", "fnmr_budget", "notes")
+_OF_A_TRANSFORM = ("chosen", "fnmr_budget")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +64,34 @@ class Audit:
             self, lambda: self.rally.embedded.variants(self.transforms, workers)
         )
 
+    @cached_property
+    def frozen_threshold(self) -> float | None:
+        """Where rallies keep coming, limits are judged at the threshold that would be in use."""
+        plan, study = self.session.plan, self.session.plan.study
+        is_watched = any(source.dataset.pattern for source in self.rally.sources)
+        if not is_watched or not study.limits.model_dump(exclude_none=True):
+            return None
+        if study.threshold:
+            return study.threshold[0]
+        like = {
+            "matcher": self.rally.matcher,
+            "identity": self.rally.identity,
+            "target": study.fmr[:1],
+        }
+        in_use = self.transforms[0].fingerprint if study.transform else None
+        first = first_threshold(runs_under(plan.study_folder), like, in_use)
+        return None if math.isnan(first) else first
+
+    def scored(self, points: OperatingPoints, keeper: TileStore | None = None) -> Scores:
+        session, rally = self.session, self.rally
+        if self.variants:
+            return rally.embedded.score(
+                self.variants, points, pairs=pair_list(rally), keeper=keeper
+            )
+        if rally.templates is not None:
+            return score_opaque(rally, session.matcher(rally.matcher), points, session.workers)
+        return score_file(rally, session.score_file(rally.sources[0], rally.matcher), points)
+
     @property
     def scores(self) -> Scores:
         location = self.output("scores").location
@@ -77,19 +108,18 @@ def score(session: Session, audit: Audit) -> None:
     """Compare the samples, and reduce the scores tile by tile."""
     study, rally, source = session.plan.study, audit.rally, audit.rally.sources[0]
     points = OperatingPoints.of(study.fmr, study.threshold)
+    if audit.frozen_threshold is not None:
+        points = points.also_at(audit.frozen_threshold)
     budget = 0 if study.cumulative else session.plan.catalog.matrix_gigabytes * 1e9
     hashes = source.digests("scores", "pairs")
 
     def make(location: str) -> Facts:
         tiles = TileStore(location, session.workers, budget)
         notes = _notes_on_use(audit) if study.transform else []
-        if audit.variants:
-            pairs = pair_list(rally)
-            scores = rally.embedded.score(audit.variants, points, pairs=pairs, keeper=tiles)
-        elif rally.templates is not None:
-            scores = score_opaque(rally, session.matcher(rally.matcher), points, session.workers)
-        else:
-            scores = score_file(rally, session.score_file(source, rally.matcher), points)
+        is_fitting_set, wanted = bool(notes), points
+        if audit.transforms:
+            wanted = rally.embedded.comparable(audit.variants, points, pair_list(rally))
+        scores = audit.scored(wanted, tiles)
         if 0 < budget < (size := tiles.facts.get("matrix_bytes", 0)):
             notes.append(
                 f"The full score matrix ({size / 1e9:.2g} GB) is past the disk budget, "
@@ -98,11 +128,23 @@ def score(session: Session, audit: Audit) -> None:
         contract = stages.scores(scores, tiles.facts).enforce()
         save_scores(scores := replace(scores, notes=[*scores.notes, *notes]), location)
         session.hold(location, lambda: scores)
-        return tiles.facts | {"contracts": [contract], "hashes": hashes}
+        return tiles.facts | {
+            "contracts": [contract],
+            "hashes": hashes,
+            "is_fitting_set": is_fitting_set,
+        }
 
     changes = [(transform.method, transform.fingerprint) for transform in audit.transforms]
     listing = hashes and (hashes, source.naming, source.dataset, rally.matcher)
-    inputs = rally.fingerprint, rally.population.is_compliant, points, changes, listing, budget
+    inputs = (
+        rally.fingerprint,
+        rally.population.is_compliant,
+        points,
+        changes,
+        listing,
+        budget,
+        version("evenmatch"),
+    )
     session.keep((*audit.about, "scores"), inputs, make, keeps_parts=study.cumulative)
 
 
@@ -128,8 +170,8 @@ def measure_audit(session: Session, audit: Audit, mated: Audit | None) -> None:
         )
         if mated:
             resampling = Resampling(study.resamples, study.seed, workers)
-            results = with_mated_check(results, mated.scores, resampling)
-        suspects = find_suspects(scores, rally.photo)
+            results = with_mated_check(results, mated.scored, resampling)
+        suspects = find_suspects(scores, rally.photo, rally.placeholder)
         said = [*results.attrs["notes"], *notes, *suspects.warnings]
         datasets.save(
             results := results.assign_attrs(attrs, notes=said), f"{location}/results.zarr"

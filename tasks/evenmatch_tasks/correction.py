@@ -1,15 +1,17 @@
 """Fitting a transform on one rally, once it is known to be apart from those that judge it."""
 
+from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from evenmatch.population import Population
+from evenmatch.roles import SAME_SET
 from evenmatch.scoring.thresholds import USUAL_TARGETS
 from evenmatch.storage import files
 from evenmatch.storage.store import Facts
 from evenmatch.studies.rallies import Rally
-from evenmatch.studies.trials import SAME_SET, Trial
+from evenmatch.studies.trials import Trial
 from evenmatch_schemas import stages
 from evenmatch_tasks.session import Session, stage
 
@@ -72,7 +74,15 @@ def _fit(session: Session, rally: Rally, mated: Rally | None, method: str) -> "T
             transform.save(path)
         return {}
 
-    inputs = rally.fingerprint, rally.identity, mated and mated.fingerprint, target, budget, seed
+    inputs = (
+        rally.fingerprint,
+        rally.identity,
+        mated and mated.fingerprint,
+        target,
+        budget,
+        seed,
+        version("evenmatch"),
+    )
     output = session.keep((*rally.about(None), method, "transform"), inputs, make)
     return load_transform(files.local_copy(f"{output.location}/transform.npz"))
 

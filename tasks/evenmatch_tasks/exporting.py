@@ -45,7 +45,7 @@ def export(session: Session, audit: Audit, wanted: Export) -> None:
             yield chunk(mated[mated.score <= threshold], True)
         elif rally.has_embeddings:
             cosines = audit.variants[ORIGINAL]
-            for pairs in compared_pairs(rally):
+            for pairs in compared_pairs(rally, rally.embedded.population.is_enrolled):
                 yield chunk(cosines.of(*pairs), same_subject(rally.population.subject, *pairs))
         elif rally.templates is not None:
             with compare_opaque(rally, session.matcher(rally.matcher), session.workers) as listed:

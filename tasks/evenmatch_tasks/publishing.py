@@ -5,15 +5,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evenmatch.report.findings import corrections
 from evenmatch.report.pages import data_url
+from evenmatch.report.wording import Slice
+from evenmatch.roles import AUDIT, FOLD, HELD_OUT, MATED_CHECK, SAME_SET
 from evenmatch.runs.folder import RunFolder
 from evenmatch.storage import files
 from evenmatch.storage.store import Facts, slug
-from evenmatch.studies.alerts import breaches_of
 from evenmatch.studies.catalog import Study
-from evenmatch.studies.trials import AUDIT, FOLD, HELD_OUT, MATED_CHECK, SAME_SET
 from evenmatch.studies.validation import validated
+from evenmatch.verdicts.findings import Finding
+from evenmatch.verdicts.limits import LimitCheck, by_limit, check_limits, gravest
 from evenmatch_tasks import artifacts
 from evenmatch_tasks.auditing import Audit
 from evenmatch_tasks.sample_files import write_sample_files
@@ -37,7 +38,8 @@ def report(session: Session, audits: Sequence[Audit]) -> Facts:
         folder.publish(fingerprint, lambda staging: _write(session, audits, staging))
     facts: Facts = folder.record["facts"]
     heat_map = data_url((folder.path / facts["heat_map"]).read_bytes())
-    artifacts.show_table("Summary", facts["summary"], key="summary", before=facts["headlines"])
+    before = [*(headline for headline, _ in facts["limits"]), *facts["headlines"]]
+    artifacts.show_table("Summary", facts["summary"], key="summary", before=before)
     artifacts.show_picture("FMR by pair of cohorts", heat_map, key="fmr-matrix")
     return facts | {"is_new": is_new}
 
@@ -47,7 +49,8 @@ def _write(session: Session, audits: Sequence[Audit], staging: Path) -> Facts:
 
     study, main = session.plan.study, audits[0].results
     watched = _under_audit(audits, study)
-    breaches = [breach for one in watched for breach in breaches_of(one.results, study)]
+    limits = {(one.name, one.rally.matcher): _checked(one, study) for one in watched}
+    judged = {one: _validated(one, audits) for one in audits}
     contracts = [
         {"about": ", ".join(about[:-1])} | contract
         for about, output in session.outputs.items()
@@ -56,9 +59,17 @@ def _write(session: Session, audits: Sequence[Audit], staging: Path) -> Facts:
     page = Report(
         session.plan.name,
         [one.results for one in audits],
-        _transforms(audits),
+        {
+            ".".join(
+                [*map(slug, (one.name, one.rally.matcher, transform.method)), "npz"]
+            ): transform
+            for one in audits
+            if one.role == SAME_SET
+            for transform in judged[one]
+        },
         contracts,
-        breaches,
+        {about: checks for about, checks in limits.items() if checks},
+        _advice(judged[audits[0]]),
         _provenance(session, audits),
     )
     page.write(staging)
@@ -72,9 +83,14 @@ def _write(session: Session, audits: Sequence[Audit], staging: Path) -> Facts:
         "summary": page.summary(),
         "headlines": [one.headline for one in page.findings()],
         "notes": main.attrs["notes"],
-        "breaches": breaches,
+        "limits": [[one.headline, one.detail] for one in page.limit_findings()],
+        "verdict": gravest(check.verdict for checks in limits.values() for check in checks),
+        "breaches": page.breaches(),
         "heat_map": f"figures/{name_of(main)}.fmr_matrix.svg",
-        "rallies": [_for_drift(one, study) for one in watched],
+        "rallies": [
+            _for_drift(one, study, limits[one.name, one.rally.matcher], judged[one])
+            for one in watched
+        ],
     }
 
 
@@ -88,7 +104,17 @@ def _under_audit(audits: Sequence[Audit], study: Study) -> list[Audit]:
     return list(firsts.values())
 
 
-def _for_drift(audit: Audit, study: Study) -> Facts:
+def _checked(audit: Audit, study: Study) -> list[LimitCheck]:
+    """Judge all samples, after the transform if one is in use."""
+    judged = Slice(audit.results).variants()[-1 if study.transform else 0]
+    if audit.frozen_threshold is not None:
+        judged = judged.at_threshold(audit.frozen_threshold)
+    return check_limits(judged, study.limits.model_dump(exclude_none=True))
+
+
+def _for_drift(
+    audit: Audit, study: Study, checks: Sequence[LimitCheck], transforms: Sequence["Transform"]
+) -> Facts:
     """What `runs.drift` needs to measure the rally again at another threshold."""
     rally, scored = audit.rally, audit.output("scores")
     return {
@@ -101,21 +127,36 @@ def _for_drift(audit: Audit, study: Study) -> Facts:
         "scores": [scored.location, scored.fingerprint],
         "embeddings": rally.stored if rally.has_embeddings else [],
         "settings": study.model_dump(include={"alpha", "beta", "resamples", "seed"}),
-        "remarks": [finding.headline for finding in corrections(audit.results)],
+        "after_transform": {
+            one.fingerprint: float(Slice(audit.results, one.method)["threshold"])
+            for one in transforms
+        },
+        "limits": [(own[0].verdict, str(own[0])) for own in by_limit(checks)],
+        "remarks": [finding.headline for finding in _advice(transforms)],
     }
 
 
-def _transforms(audits: Sequence[Audit]) -> dict[str, "Transform"]:
-    """Each transform with its held-out results. Those fitted on halves vouch for the whole's."""
-    found = {}
-    for own in (one for one in audits if one.role == SAME_SET):
-        rally = own.rally
-        halves = [one for one in audits if one.role == FOLD and one.rally.matcher == rally.matcher]
-        others = [one for one in audits if one.role == HELD_OUT and one.fit is rally]
-        for transform in own.transforms:
-            name = ".".join(map(slug, (rally.name, rally.matcher, transform.method)))
-            found[f"{name}.npz"] = validated(transform, [one.results for one in others + halves])
-    return found
+def _validated(audit: Audit, audits: Sequence[Audit]) -> list["Transform"]:
+    """The audit's transforms, with the verdict from every audit that they were new to.
+
+    A transform in use is judged on each rally afresh. Halves speak for the fit on their whole.
+    """
+
+    def is_evidence(other: Audit) -> bool:
+        if other.rally.matcher != audit.rally.matcher:
+            return False
+        if other.output("scores").facts["is_fitting_set"] or other.role == SAME_SET:
+            return False
+        if audit.fit is None:
+            return other is audit or other.role == MATED_CHECK
+        return other.role == FOLD or other.fit is audit.fit
+
+    held_out = [one.results for one in audits if is_evidence(one)]
+    return [validated(transform, held_out) for transform in audit.transforms]
+
+
+def _advice(transforms: Sequence["Transform"]) -> list[Finding]:
+    return [transform.advice.finding(transform.method) for transform in transforms]
 
 
 def _provenance(session: Session, audits: Sequence[Audit]) -> dict[str, Any]:

@@ -9,10 +9,10 @@ import pandas as pd
 from evenmatch.curation.review import RETURNING, review_table
 from evenmatch.inputs.tables import write_csv
 from evenmatch.report import faces
+from evenmatch.roles import FOLD, HELD_OUT
 from evenmatch.storage import files
 from evenmatch.studies.rallies import Rally
 from evenmatch.studies.sample_table import sample_table
-from evenmatch.studies.trials import FOLD, HELD_OUT
 from evenmatch_tasks.auditing import Audit
 from evenmatch_tasks.session import Session
 

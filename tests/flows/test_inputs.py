@@ -47,7 +47,8 @@ def test_probes_against_references(cli):
     probes, references = (np.flatnonzero(labels["set"] == role) for role in ("Probe", "Reference"))
     scores, pairs = oracle.cosines(embeddings), [(i, j) for i in probes for j in references]
     oracle.assert_counts(
-        oracle.one(em.open_results("out")), *oracle.counts(scores, labels, pairs, target=1e-3)
+        oracle.one(em.open_results("out")),
+        *oracle.counts(scores, labels, pairs, target=1e-3, has_roles=True),
     )
     matrix = xr.open_zarr(next(Path("out").rglob("matrix.zarr")), consolidated=False)["score"]
     np.testing.assert_allclose(

@@ -10,18 +10,7 @@ import pytest
 
 import evenmatch as em
 import oracle
-from rallies import computed, dataset, read_csv, save_rally, write_catalog, write_rally
-
-
-def split_rally(*folders, **options):
-    """Rallies of different subjects, whose cohorts are alike in the same ways."""
-    embeddings, labels = oracle.people(
-        0, cohorts=[90 * len(folders)] * 2, dimensions=48, pull=[0.5, 0.15], **options
-    )
-    share = labels["subject"].factorize()[0] % len(folders)
-    for place, folder in enumerate(folders):
-        save_rally(folder, embeddings[share == place], labels[share == place])
-    return {folder: dataset(folder) for folder in folders}
+from rallies import computed, dataset, read_csv, save_rally, split_rally, write_catalog, write_rally
 
 
 def test_fit_validate_and_mated_check(cli):
@@ -51,6 +40,10 @@ def test_fit_validate_and_mated_check(cli):
     )
     mated = (vectors @ vectors.T)[np.triu(subject[:, None] == subject, 1)]
     assert after["mated_check_pooled_false_nonmatches"] == (mated <= transform.threshold).sum() > 0
+    nonmated = (vectors @ vectors.T)[np.triu(subject[:, None] != subject)]
+    assert after["mated_check_pooled_fmr"] == (nonmated > transform.threshold).mean()
+    own = oracle.one(em.open_results("runs/s", dataset="m"), "erase")
+    assert transform.evidence[-1].cost[0] == own["fnmr_cost"]
     assert "exists" in cli(f"apply {path} m/embeddings.npy --out vectors.npy", status=2)
 
     cli(
@@ -274,3 +267,17 @@ def test_a_weak_matchers_own_errors_are_not_blamed_on_the_ids(cli):
     assert "could account for" not in cli("run")
     assert em.open_results("runs/s")["pooled_fnmr"][0, 0, 0] > 0.3
     assert len(read_csv("runs/s/review.csv")) < 10
+
+
+def test_placeholders_and_copies_that_set_the_threshold_are_listed_for_review(cli):
+    embeddings, labels = write_rally("a", cohorts=(100, 100), images=1, dimensions=128, pull=0)
+    embeddings[:30], embeddings[30:70] = 1, embeddings[30:70:4].repeat(4, axis=0)
+    save_rally("a", embeddings, labels)
+    write_catalog({"a": dataset("a")})
+    printed = cli("run")
+
+    assert "False matches are too few to tell" in printed
+    assert "Failures to enrol fall hardest on g00: 30.0%" in printed
+    found = read_csv("runs/s/review.csv")["finding"].value_counts().to_dict()
+    assert found == {"identical images": 60, "placeholder": 30}
+    assert (read_csv("runs/s/samples.csv")["status"] == "placeholder").sum() == 30

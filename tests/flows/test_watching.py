@@ -1,6 +1,7 @@
 """New rallies, drift, limits and consent."""
 
 import json
+import re
 import threading
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import xarray as xr
 import evenmatch as em
 import oracle
 from rallies import (
+    INCOMING,
     audit_of,
     computed,
     dataset,
@@ -21,10 +23,6 @@ from rallies import (
     write_catalog,
     write_rally,
 )
-
-INCOMING = {
-    "incoming": {"pattern": "in/*", "manifest": "manifest.csv", "embeddings": "embeddings.npy"}
-}
 
 
 def flow_states(name):
@@ -120,19 +118,23 @@ def test_a_limit_is_breached_only_beyond_chance(cli):
     write_catalog(
         {"fair": dataset("fair")}, limits={"ineq_within": 1.0, "garbe": 0.0, "fmr": 0.001}
     )
-    cli("run")
+    assert "not met" not in cli("run", status=4)
+    assert flow_states("s")[-1] == "LimitUndecided"
 
     write_rally("unfair", cohorts=(150, 150))
     write_catalog({"unfair": dataset("unfair")}, limits={"garbe": 0.2, "fmr": {"G00": 0.001}})
     printed = cli("run", status=3)
-    assert "LIMIT BREACHED. unfair, matcher: FMR of G00" in printed
-    assert "A limit is breached" in Path("runs/s/report.html").read_text()
+    assert "FMR at most 0.1% for g00: not met" in printed
+    assert "Limit not met" in Path("runs/s/report.html").read_text()
     assert flow_states("s")[-1] == "LimitBreached"
     with get_client(sync_client=True) as client:
         query = {"filter": {"event": {"name": ["evenmatch.limit.breached"]}}}
-        [event] = eventually(
-            lambda: client._client.post("/events/filter", json=query).json()["events"]
-        )
+
+        def events():
+            found = client._client.post("/events/filter", json=query).json()["events"]
+            return [one for one in found if one["payload"]["breaches"][0].startswith("unfair, ")]
+
+        [event] = eventually(events)
     assert len(event["payload"]["breaches"]) == 2
     assert computed(cli("run", status=3)) == []
 
@@ -214,5 +216,6 @@ def test_a_cohort_with_no_errors_does_not_hide_a_breach(cli):
     write_rally("a", cohorts=(200, 200), pull=[1.5, 0])
     write_catalog({"a": dataset("a")}, limits={"ineq_within": 5})
     printed = cli("run", status=3)
-    assert ">1.00" in printed
-    assert "INEQ* is at least" in printed
+    assert re.search(
+        r"INEQ\* at most 5: not met. It lies between \d\d\S* and \N{INFINITY}", printed
+    )

@@ -1,68 +1,133 @@
-"""Seeded simulations: intervals cover, and tests reject, as often as they claim."""
+"""Seeded simulations: tests seldom reject a fair matcher, and every interval covers the truth.
+
+`pytest -m slow -rP tests/measures/test_calibration.py` prints the table of docs/metrics.md.
+"""
+
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 import evenmatch as em
 import oracle
+import simulation
+from rallies import real
+from simulation import Design
 
-EFFECTS = {
-    "normal": lambda rng, shape: rng.normal(0.3, 0.12, shape),
-    "skewed": lambda rng, shape: rng.gamma(2, 0.12, shape),
+MOST_FALSE_ALARMS, LEAST_COVERAGE = 0.09, 0.9
+HEAVY_TAILED = tuple(np.minimum(np.random.default_rng(0).zipf(2, 300), 150).tolist())
+DESIGNS = {
+    "2 x 150, 4 images": Design((150, 150)),
+    "200 x 4 images, 40 x 1": Design((200, 40), (4, 1)),
+    "200 x 2 images, 20 x 8": Design((200, 20), (2, 8)),
+    "2 x 150, 1 to 150 images": Design((150, 150), HEAVY_TAILED),
+    "50, 50, 49 and 43, 1 image": Design((50, 50, 49, 43), 1),
+    "3 x 150 and 12, 2 images, FMR 1%": Design((150, 150, 150, 12), 2, fmr=1e-2),
+    "14 x 70, 1 image": Design((70,) * 14, 1),
+    "14 of 12 to 120, 1 to 4 images": Design(
+        (120,) * 2 + (30,) * 6 + (12,) * 6, (2, 2) + (1, 4) * 6
+    ),
+    "4 of 30 to 120, with roles": Design((120, 60, 60, 30), 3, fmr=3e-3, pairs="roles"),
+    "150 x 4 and 40 x 2, a tenth of the pairs": Design((150, 40), (4, 2), fmr=1e-2, pairs="some"),
+    "4 of 25 to 100, pairs within cohorts": Design((100, 100, 50, 25), 3, fmr=1e-2, pairs="within"),
 }
+REAL = {
+    "LFW, 300 and 100, all their images": ("lfw/all", 1, Design((300, 100), 1000)),
+    "LFW, 200 x 4 images and 40 x 2": ("lfw/all", 4, Design((200, 40), (4, 2))),
+    "UTKFace, 4 of 12 to 300, all ages": ("utkface/wider", 1, Design((300, 200, 50, 12), 1)),
+}
+MATCHERS = {
+    "fair": {"pull": 0},
+    # Faces are more alike within a cohort, but equally so in each: only the diagonal is fair.
+    "homogeneous": {"pull": 2.5},
+    "unfair": {"pull": 2.5, "spread": 0.25},
+}
+OF_ALL_CELLS = ["garbe_p_value", "fdr_p_value", "ineq_p_value", "net_clustering_p_value"]
 
 
-def rally(rng, subjects=150, images=4, effect="skewed"):
-    """Subjects differ in how common their faces are, and in how well they photograph."""
-    commonness, noise = EFFECTS[effect](rng, (subjects, 1)), rng.uniform(0.4, 1.3, (subjects, 1))
-    faces = rng.normal(size=(subjects, 48)) + commonness
-    subject = np.repeat(np.arange(subjects), images)
-    embeddings = faces[subject] + noise[subject] * rng.normal(size=(len(subject), 48))
-    labels = {"subject": subject, "group": np.array(list("ab"))[subject % 2]}
-    return embeddings, pd.DataFrame(labels)
+def check(design, rallies, matchers, run=map):
+    alarms, covered = [], []
+    for name in matchers:
+        found, clustering = simulation.audits(design, rallies, run, **MATCHERS[name])
+        covered.append(simulation.coverage(found, clustering, is_fair=name == "fair"))
+        if name != "unfair":
+            alarms.append(simulation.false_alarms(found).drop(OF_ALL_CELLS * (name != "fair")))
+    alarms, covered = pd.concat(alarms), pd.concat(covered)
+    headline = alarms[["fmr_p_value", "fnmr_p_value"]].groupby(level=0).max()
+    print(" | ".join(f"{x:.1%}" for x in (*headline, alarms.max(), covered.min())))
+    print(alarms.idxmax(), covered.idxmin(), len(set(covered.index)), "kinds of interval")
+    assert {"fmr", "garbe", "ineq", "garbe_change", "net_clustering"} <= set(covered.index)
+    assert alarms[alarms > MOST_FALSE_ALARMS].to_dict() == {}
+    assert covered[covered < LEAST_COVERAGE].to_dict() == {}
 
 
-# A rally may hold none of a skewed effect's rare subjects, and then its interval is too low.
-# docs/metrics.md states that limit.
-@pytest.mark.parametrize(("effect", "least"), [("normal", 0.9), ("skewed", 0.87)])
-def test_intervals_cover_where_binomial_ones_fail(effect, least):
-    rng = np.random.default_rng(0)
-    truth = oracle.one(em.audit(*rally(rng, 30_000, 2, effect), target_fmr=1e-3, resamples=0))
-    covered = {"fmr": [], "fnmr": [], "binomial": []}
-    for _ in range(600):
-        audit = em.audit(*rally(rng, effect=effect), threshold=truth["threshold"], resamples=0)
-        for name in ("fmr", "fnmr"):
-            low, high = audit[f"{name}_low"].item(), audit[f"{name}_high"].item()
-            covered[name].append(low <= truth[name].item() <= high)
-        naive = stats.binomtest(audit["false_matches"].item(), audit["nonmated_pairs"].item())
-        low, high = naive.proportion_ci(method="wilson")
-        covered["binomial"].append(low <= 1e-3 <= high)
-
-    coverage = {name: np.mean(hits) for name, hits in covered.items()}
-    print(coverage)
-    assert coverage["fmr"] >= least
-    assert coverage["fnmr"] >= 0.9
-    assert coverage["binomial"] < 0.75
+@pytest.fixture(scope="module")
+def side_by_side():
+    with ProcessPoolExecutor(2, get_context("spawn"), simulation.use_one_core) as pool:
+        yield lambda work, seeds: pool.map(work, seeds, chunksize=10)
 
 
-def test_random_labels_are_rejected_at_the_nominal_rate():
-    rng = np.random.default_rng(1)
+def test_unequal_cohorts_raise_no_false_alarm():
+    design = DESIGNS["200 x 4 images, 40 x 1"]
+    options = {"by": "group", "target_fmr": 1e-3, "resamples": 200}
+    audits = [oracle.one(em.audit(*design.rally(seed, 0), **options)) for seed in range(150)]
+    for name in ("fmr", "garbe", "ineq_within", "net_clustering", "failure_to_enrol"):
+        rejected = np.mean([audit[f"{name}_p_value"] <= 0.05 for audit in audits])
+        assert rejected <= MOST_FALSE_ALARMS, name
+
+
+def test_intervals_cover_at_the_papers_own_size():
+    check(DESIGNS["50, 50, 49 and 43, 1 image"], 60, ["homogeneous"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", DESIGNS)
+def test_generated_rallies(name, side_by_side):
+    check(DESIGNS[name], 200, MATCHERS, side_by_side)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", REAL)
+def test_real_faces_with_dealt_labels(name, data, side_by_side):
+    source, least_images, design = REAL[name]
+    embeddings, labels = real(data, source)
+    rows = (labels.groupby("subject")["subject"].transform("size") >= least_images).to_numpy()
+    faces = embeddings[rows], labels["subject"][rows].factorize()[0]
+    check(replace(design, faces=faces), 200, ["fair"], side_by_side)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("times", [0.25, 4])
+def test_projected_fpir_covers_what_another_gallery_gives(times):
+    design, options = Design((100, 60), 2), {"by": "group", "threshold": 0.52, "resamples": 0}
+    other = replace(design, subjects=tuple(int(times * size) for size in design.subjects))
+
+    def audits(design, **more):
+        return [
+            oracle.one(em.audit(*design.rally(k, 2.5, 0.25), **options, **more)) for k in range(200)
+        ]
+
+    truth = np.mean([one["fpir"] for one in audits(other)], axis=0)
+    found = audits(design, gallery=int(160 * times))
+    value, low, high = (
+        np.array([x[f"projected_fpir{end}"] for x in found]) for end in ("", "_low", "_high")
+    )
+    print(truth, value.mean(axis=0), ((low <= truth) & (truth <= high)).mean(axis=0))
+    assert ((low <= truth) & (truth <= high)).mean(axis=0).min() >= LEAST_COVERAGE
+    np.testing.assert_allclose(value.mean(axis=0), truth, rtol=0.15)
+
+
+def test_caution_leaves_the_tests_their_power():
+    design = DESIGNS["2 x 150, 4 images"]
     audits = [
-        oracle.one(em.audit(*rally(rng), by="group", target_fmr=1e-3, resamples=99))
-        for _ in range(200)
+        oracle.one(em.audit(*design.rally(seed, 2.5, 0.35), by="group", resamples=200))
+        for seed in range(30)
     ]
-
-    def rejected(name):
-        return np.mean([audit[f"{name}_p_value"].max() <= 0.05 for audit in audits])
-
-    names = ["garbe", "fdr", "ineq", "ineq_within", "fmr_spread", "fnmr_spread", "net_clustering"]
-    print({name: rejected(name) for name in [*names, "ks_nonmated", "ks_mated"]})
-    for name in names:
-        assert rejected(name) == pytest.approx(0.05, abs=0.04), name
-    assert rejected("ks_nonmated") <= 0.08
-    assert rejected("ks_mated") <= 0.08
+    for name in ("fmr_p_value", "fnmr_p_value", "garbe_p_value", "net_clustering_p_value"):
+        assert np.mean([audit[name] <= 0.05 for audit in audits]) >= 0.85, name
 
 
 def test_results_follow_the_seed_and_not_the_row_order():

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evenmatch.measures.clustering import clustering_index
-from evenmatch.measures.fairness import Weights, gini, summaries
+from evenmatch.measures.fairness import Weights, summaries
+from evenmatch.measures.inequality import gini
 
 NO_FNMR = np.full(4, np.nan)
 

@@ -8,6 +8,7 @@ import pytest
 
 import evenmatch as em
 import oracle
+from evenmatch.measures.intervals import ENDS, Rate
 from rallies import program
 
 PEERS = """
@@ -52,7 +53,7 @@ def test_rates_and_the_fmr_variance(tmp_path):
 
     audit = oracle.one(em.audit(embeddings, labels, threshold=0.55, resamples=0))
     assert [audit["pooled_fmr"], audit["pooled_fnmr"]] == pytest.approx([fmr, fnmr])
-    # At either end of Wilson's interval, (end - p)^2 = z^2 end (1 - end) / n.
-    end = float(audit["pooled_fmr_high"])
-    size = 1.959964**2 * end * (1 - end) / (end - fmr) ** 2
-    assert fmr * (1 - fmr) / size == pytest.approx(variance, rel=1e-5)
+    # The lower end is Clopper and Pearson's, on as many trials as that variance is worth. Our
+    # allowances for a small rally take a few of them away.
+    size = Rate.from_ends(*(audit[f"pooled_fmr{end}"].values for end in ENDS)).low_size
+    assert variance < fmr * (1 - fmr) / size < 1.1 * variance

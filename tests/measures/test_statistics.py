@@ -8,9 +8,9 @@ from scipy import stats
 
 import evenmatch as em
 import oracle
-from evenmatch.measures import inference
-from evenmatch.measures.fairness import gini
+from evenmatch.measures.inequality import gini
 from evenmatch.measures.resampling import Batch
+from simulation import damping
 
 TARGET = 0.02
 
@@ -54,6 +54,7 @@ class Case:
         return self.scores[self.is_upper & inside & (self.is_mated == is_mated)]
 
     def fmr_interval(self, left, right):
+        """Of the pairs with a sample on each side, before other cells widen the upper end."""
         of_subject = np.eye(self.subject.max() + 1)[self.subject]
         compared = (np.outer(left, right) | np.outer(right, left)) & ~self.is_mated
         m, e = (
@@ -62,31 +63,57 @@ class Case:
         )
         trials, p = m.sum() / 2, e.sum() / m.sum()
         d = e - p * m
-        own = (d**2).sum() / 2
-        variance = (own + max(0, (d.sum(axis=1) ** 2).sum() - 2 * own)) / trials**2
-        return wilson(p, min(trials, p * (1 - p) / variance))
+        own, shared = (d**2).sum() / 2, d.sum(axis=1) / (1 - m.sum(axis=1) / trials)
+        low, high = (
+            max(own, shared @ shared - own),
+            max(own, shared @ shared) + 2 * shared.max() ** 2,
+        )
+        return interval(p, trials, (low, high), (m**2).sum() / m.sum())
 
 
-def wilson(p, n):
-    z = stats.norm.ppf(0.975)
-    return sorted(np.roots([1 + z * z / n, -2 * p - z * z / n, p * p]))
+def interval(p, trials, variances, cluster):
+    ends = []
+    for side, variance in enumerate(variances):
+        share = (p * trials + side * cluster) / (trials + cluster)
+        size = (
+            share * (1 - share) * (trials + cluster) ** 2 / (variance + (cluster * (side - p)) ** 2)
+        )
+        size = min(size, trials)
+        ends.append(
+            stats.beta.ppf([0.025, 0.975][side], p * size + side, (1 - p) * size + 1 - side)
+        )
+    return ends
 
 
 def test_fmr_intervals(case):
     for a, b in itertools.product(range(3), repeat=2):
-        found = [case.audit[name][a, b] for name in ("fmr_low", "fmr_high")]
-        assert found == pytest.approx(case.fmr_interval(case.cohort == a, case.cohort == b))
+        low, high = case.fmr_interval(case.cohort == a, case.cohort == b)
+        assert case.audit["fmr_low"][a, b] == pytest.approx(low)
+        assert high * (1 - 1e-9) <= case.audit["fmr_high"][a, b] < 1.5 * high
     everyone = case.cohort >= 0
     found = [case.audit["pooled_fmr_low"], case.audit["pooled_fmr_high"]]
     assert found == pytest.approx(case.fmr_interval(everyone, everyone))
+
+
+def test_with_roles_each_direction_has_its_own_interval():
+    embeddings, labels = oracle.people(3, cohorts=(60, 45), images=(2, 5), pull=[0.7, 0.3])
+    is_probe = labels["subject"].duplicated().to_numpy()
+    labels["role"] = np.where(is_probe, "probe", "reference")
+    audit = oracle.one(em.audit(embeddings, labels, by="group", roles="role", target_fmr=0.05))
+    case = Case(audit, embeddings, *(labels[x].factorize()[0] for x in ("subject", "group")))
+    for a, b in itertools.product(range(2), repeat=2):
+        low, _ = case.fmr_interval(is_probe & (case.cohort == a), ~is_probe & (case.cohort == b))
+        assert audit["fmr_low"][a, b] == pytest.approx(low)
+    assert audit["fmr"][0, 1] != audit["fmr"][1, 0]
+    assert audit["garbe"] == pytest.approx(gini(audit["fmr"].values.ravel()))
 
 
 def test_marginal_tables(case):
     cell = case.audit.sel(
         probe_level="side: right", reference_level="side: right", level="side: right"
     )
-    found = [cell["marginal_fmr_low"], cell["marginal_fmr_high"]]
-    assert found == pytest.approx(case.fmr_interval(case.cohort > 0, case.cohort > 0))
+    low, _ = case.fmr_interval(case.cohort > 0, case.cohort > 0)
+    assert cell["marginal_fmr_low"] == pytest.approx(low)
     assert cell["marginal_false_nonmatches"] == case.audit["false_nonmatches"][1:].sum()
 
 
@@ -97,25 +124,35 @@ def test_fnmr_intervals(case):
             np.bincount(case.subject, x.sum(axis=1))
             for x in (pairs, pairs & (case.scores <= case.threshold))
         )
-        p = e.sum() / m.sum()
-        size = min(m.sum(), p * (1 - p) * m.sum() ** 2 / ((e - p * m) ** 2).sum())
-        assert [case.audit["fnmr_low"][cohort], case.audit["fnmr_high"][cohort]] == pytest.approx(
-            wilson(p, size)
-        )
+        variance = ((e - m * (e.sum() - e) / (m.sum() - m)) ** 2).sum()
+        expected = interval(e.sum() / m.sum(), m.sum(), [variance] * 2, m @ m / m.sum())
+        found = case.audit.isel(cohort=cohort)
+        assert [found["fnmr_low"], found["fnmr_high"]] == pytest.approx(expected)
+        assert found["subject_fnmr"] == pytest.approx((e[m > 0] / m[m > 0]).mean())
 
 
-def test_the_bootstrap_picks_the_threshold_anew(case):
-    replicates = []
-    for kept in Batch(0, 0, 100).halves(155).T.astype(bool):
-        pairs = case.is_upper & ~case.is_mated & np.outer(kept[case.subject], kept[case.subject])
-        is_error = case.scores > oracle.threshold_for(case.scores[pairs], TARGET)
-        of_cohort = np.eye(3)[case.cohort]
-        errors, trials = (of_cohort.T @ (x | x.T) @ of_cohort for x in (pairs & is_error, pairs))
-        replicates.append(gini((errors / trials).ravel()))
-    low, median, high = inference.quantiles(np.array(replicates), [0.025, 0.5, 0.975])
-    shift = float(case.audit["garbe"]) - median
-    expected = [low + min(shift, 0), high + max(shift, 0)]
-    assert [case.audit["garbe_low"], case.audit["garbe_high"]] == pytest.approx(expected)
+def test_the_cost_rests_on_halves_that_each_pick_their_threshold_anew():
+    embeddings, labels = oracle.people(3, cohorts=(60, 45, 50), images=(1, 5), noise=0.9)
+    transform, subject = damping(16, 3), labels["subject"].factorize()[0]
+    options = {"by": "group", "target_fmr": TARGET, "resamples": 100}
+    found = oracle.one(em.audit(embeddings, labels, transform=transform, **options), "erase")
+    is_mated = np.triu(subject[:, None] == subject, 1)
+    is_nonmated = np.triu(subject[:, None] != subject)
+    sides = [oracle.cosines(x) for x in (embeddings, transform(embeddings, ignore_budget=True))]
+
+    def fnmrs(is_kept):
+        both = np.outer(is_kept[subject], is_kept[subject])
+        thresholds = [oracle.threshold_for(x[is_nonmated & both], TARGET) for x in sides]
+        return [(x[is_mated & both] <= t).mean() for x, t in zip(sides, thresholds, strict=True)]
+
+    before, after = fnmrs(np.ones(155, bool))
+    halves = np.array([fnmrs(kept) for kept in Batch(0, 0, 100).halves(155).T.astype(bool)])
+    assert found["fnmr_cost"] == pytest.approx(after / before)
+    # At either end of Fieller's interval, after - end x before is 1.96 standard errors from 0.
+    for end in (found["fnmr_cost_low"].item(), found["fnmr_cost_high"].item()):
+        error = (halves[:, 1] - end * halves[:, 0]).std(ddof=1)
+        assert abs(after - end * before) == pytest.approx(1.96 * error, rel=0.15)
+        assert abs(after - end * before) > 1.96 * error
 
 
 def test_distributions(case):
@@ -167,8 +204,10 @@ def test_identification(case):
                 found["fnir"].sel(rank=most)
                 == ((rank > most) | (mate <= case.threshold))[mated].mean()
             )
-        fmr = case.audit["fmr"][cohort].values
-        assert found["projected_fpir"] == pytest.approx(1 - (1 - fmr[0]) ** 7 * (1 - fmr[1]) ** 3)
+        # Each gallery sample stays with the chance that leaves 7, 3 and 0 of the three cohorts.
+        stays = (np.array([7, 3, 0]) / np.bincount(case.cohort[gallery]))[case.cohort[gallery]]
+        is_clear = np.where(others > case.threshold, 1 - stays, 1).prod(axis=1)
+        assert found["projected_fpir"] == pytest.approx(1 - is_clear[probes].mean())
 
 
 def test_net_clustering_is_equation_2(case):

@@ -8,7 +8,6 @@ import pytest
 
 import evenmatch as em
 import oracle
-from evenmatch.report.findings import findings
 from evenmatch.report.writing import Report
 from rallies import audit_of, read_csv, save_rally
 
@@ -63,17 +62,6 @@ def test_hostile_labels_stay_text(cli, page):
     for path in Path("out/figures").iterdir():
         assert not [node for node in ElementTree.parse(path).iter() if node.tag.endswith("script")]
     assert page.pdf().startswith(b"%PDF")
-
-
-def test_findings_tell_a_differential_from_noise():
-    unfair, fair = (
-        em.audit(*oracle.people(1, cohorts=(150, 150), dimensions=32, pull=pull), by="group")
-        for pull in ([0.6, 0.1], 0)
-    )
-    found, audit = findings(unfair)[0], oracle.one(unfair)
-    assert found.headline.startswith("False matches fall hardest on g00")
-    assert f"({int(audit['false_matches'][0, 0]):,} of 100,575 pairs; 95% interval" in found.detail
-    assert "within chance" in findings(fair)[0].headline
 
 
 def test_every_figure_can_be_called_from_a_notebook():

@@ -93,7 +93,29 @@ def test_probes_meet_only_references(rally, tile):
     )
 
     pairs = [(i, j) for i in np.flatnonzero(~is_reference) for j in np.flatnonzero(is_reference)]
-    expected = oracle.counts(oracle.cosines(embeddings), labels, pairs, target=0.1)
+    expected = oracle.counts(oracle.cosines(embeddings), labels, pairs, target=0.1, has_roles=True)
+    oracle.assert_counts(oracle.one(results), *expected)
+    assert results["pooled_nonmated_pairs"] == sum(expected[1]["nonmated_pairs"].values())
+
+
+@given(rallies())
+def test_a_list_with_roles_is_directional_whichever_way_it_is_written(rally):
+    embeddings, labels, rng = rally
+    is_reference = rng.random(len(labels)) < 0.4
+    is_reference[:2] = True, False
+    pairs = [(i, j) for i in np.flatnonzero(~is_reference) for j in np.flatnonzero(is_reference)]
+    pairs = [pair for k, pair in enumerate(pairs) if not k or rng.random() < 0.5]
+    written = pd.DataFrame(
+        [rng.permutation(pair) for pair in pairs], columns=["probe", "reference"]
+    )
+    labels["role"] = np.where(is_reference, "reference", "probe")
+    results = em.audit(
+        embeddings, labels, by="group", roles="role", pairs=written, threshold=0.2, resamples=0
+    )
+
+    expected = oracle.counts(
+        oracle.cosines(embeddings), labels, pairs, threshold=0.2, has_roles=True
+    )
     oracle.assert_counts(oracle.one(results), *expected)
 
 

@@ -10,7 +10,7 @@ from evenmatch.inputs.cohorts import populate
 from evenmatch.transforms import METHODS, fit_transform
 from evenmatch.transforms.folds import Folds
 from evenmatch.transforms.people import Samples
-from oracle import cosines, people
+from oracle import cosines, people, threshold_for
 
 
 def fit(embeddings, labels, **options):
@@ -63,7 +63,8 @@ def test_planted_directions_are_recovered(method):
     removed = transform.correction.directions[: transform.rank]
     assert (np.linalg.norm(sides @ removed.T, axis=1) > 0.98).all()
     assert transform.rank <= 4
-    assert transform.is_recommended
+    assert transform.advice.why == "it helps, but its cost in FNMR is unmeasured"
+    assert not transform.is_recommended
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -134,22 +135,27 @@ def test_mated_pairs_count_once(rallies):
     pd.testing.assert_frame_equal(alone.candidates, twice.candidates)
 
 
-def test_cost_on_other_mated_pairs_is_their_plain_fnmr(rallies):
+def test_cost_on_other_people_is_read_at_their_own_threshold(rallies):
     (embeddings, labels), (others, other_labels) = rallies
     mated = (others, populate(other_labels, []))
     transform = fit(embeddings[::2], labels[::2], method="erase", mated=mated)
-    scores = np.diagonal(cosines(transform(others, ignore_budget=True)), 1)[::2]
+    subject = np.arange(len(others)) // 2
+    before, after = (
+        np.mean(np.diagonal(x, 1)[::2] <= threshold_for(x[subject[:, None] < subject], 1e-3))
+        for x in (cosines(others), cosines(transform(others, ignore_budget=True)))
+    )
     table = transform.candidates
-    assert table["fnmr"][table["is_chosen"]].item() == (scores <= transform.threshold).mean() > 0
+    assert table["fnmr"][table["is_chosen"]].item() == pytest.approx(after)
+    assert transform.fnmr_ratio == pytest.approx(after / before)
 
 
 def test_small_sets_say_what_they_cannot_support():
     transform = fit(*people(5, cohorts=(12, 12), images=1))
     assert np.isnan(transform.threshold)
-    assert np.isnan(transform.fnmr_ratio)
-    notes = " ".join(transform.notes)
-    assert "needs 1,000 non-mated pairs" in notes
-    assert "unmeasured" in notes
+    assert "needs 1,000 non-mated pairs" in " ".join(transform.notes)
+    named = fit(*people(5, cohorts=(12, 12), images=1), method="erase")
+    assert np.isnan(named.fnmr_ratio)
+    assert "unmeasured" in named.notes[0]
 
 
 def test_folds_hold_out_whole_subjects_and_count_their_pairs():
@@ -160,13 +166,12 @@ def test_folds_hold_out_whole_subjects_and_count_their_pairs():
     for held_out, training in zip(folds.held_out, folds.training_sets(), strict=True):
         assert len(set(everyone.subject[held_out])) + len(training.subject_cohort) == 35
 
-    cohort, weight = rng.permutation(everyone.subject_cohort), rng.integers(3, size=35)
-    expected = np.zeros((3, 3))
+    cohort, expected = everyone.subject_cohort, np.zeros((3, 3))
     for held_out in folds.held_out:
         for a in everyone.subject[held_out]:
             for b in everyone.subject[held_out]:
-                expected[cohort[a], cohort[b]] += (a != b) * weight[a] * weight[b]
-    np.testing.assert_array_equal(folds.trials(cohort, weight), expected)
+                expected[cohort[a], cohort[b]] += a != b
+    np.testing.assert_array_equal(folds.cell_pairs, expected)
     assert folds.cell_pairs.sum() == 2 * folds.pairs.shape[1]
 
 
@@ -190,7 +195,7 @@ def test_any_shape_of_data_gives_finite_scores(method, cohorts, dimensions, imag
     transform = fit(embeddings, labels, method=method, target_fmr=target, shuffles=100)
     assert np.isfinite(transform(embeddings, side="probe", ignore_budget=True)).all()
     assert transform.candidates["is_chosen"].sum() == 1
-    assert transform.is_recommended or transform.notes
+    assert transform.notes[0].startswith(f"{method} is {transform.advice.verdict}: ")
 
 
 @pytest.mark.parametrize(

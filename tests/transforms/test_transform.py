@@ -90,12 +90,13 @@ def test_onnx_gives_the_same_scores(transform, rallies, tmp_path):
 
 def test_a_breach_is_applied_only_on_the_override(fitted, rallies, tmp_path):
     embeddings, sound = rallies[1][0], fitted["erase"]
-    sound.validated([{"dataset": "b"}], threshold=0.5, fnmr_ratio=101).save(tmp_path / "t.npz")
-    marked = load_transform(tmp_path / "t.npz").validated([{}], threshold=0.4, fnmr_ratio=1)
+    dear, cheap = (replace(sound.evidence[0], role="held out", cost=[x, x, x]) for x in (101, 1))
+    sound.validated([dear], [{"dataset": "b"}], 0.5).save(tmp_path / "t.npz")
+    marked = load_transform(tmp_path / "t.npz").validated([cheap], [{}], 0.4)
     assert sound.is_recommended
     assert marked.breaches_budget
     assert not marked.is_recommended
-    assert "101.00 times" in marked.notes[0]
+    assert "101 times" in marked.notes[0]
     assert (marked.validation, marked.threshold) == ([{"dataset": "b"}, {}], 0.4)
     assert marked.fingerprint == sound.fingerprint
     for use in (
@@ -109,15 +110,6 @@ def test_a_breach_is_applied_only_on_the_override(fitted, rallies, tmp_path):
     np.testing.assert_array_equal(marked(embeddings, ignore_budget=True), sound(embeddings))
     marked.to_onnx(tmp_path / "t.onnx", ignore_budget=True)
     assert marked.rescoring(embeddings, np.linalg.norm(embeddings, axis=1)).scale.all()
-
-
-def test_validation_replaces_the_note_on_unmeasured_cost(fitted):
-    notes = ("The cost in FNMR is unmeasured: there were no mated pairs.",)
-    unmeasured = replace(fitted["erase"], fnmr_ratio=np.nan, is_risky=True, fitting_notes=notes)
-    still = unmeasured.validated([], threshold=0.4, fnmr_ratio=None)
-    measured = unmeasured.validated([], threshold=0.4, fnmr_ratio=1.1)
-    assert (still.notes, still.is_recommended) == (notes, False)
-    assert (measured.notes, measured.is_recommended) == ((), True)
 
 
 def test_the_file_keeps_everything_and_names_nobody(transform, rallies, tmp_path):
@@ -169,9 +161,9 @@ def test_a_damaged_file_is_refused_or_unharmed(saved, fitted, data):
 def test_other_files_are_refused(saved, tmp_path):
     with np.load(saved) as content:
         arrays = dict(content)
-    newer = json.dumps(json.loads(arrays["facts"].tobytes()) | {"format_version": 2})
+    newer = json.dumps(json.loads(arrays["facts"].tobytes()) | {"format_version": 3})
     for message, changes in {
-        "version 2 is newer": {"facts": np.frombuffer(newer.encode(), np.uint8)},
+        "version 3 is newer": {"facts": np.frombuffer(newer.encode(), np.uint8)},
         "fingerprint": {"correction.gains": arrays["correction.gains"] + 1},
         "allow_pickle": {"correction.gains": np.array([{}], object)},
     }.items():

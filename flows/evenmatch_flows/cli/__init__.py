@@ -26,7 +26,10 @@ from evenmatch_flows.statuses import status_of
         upkeep.forget,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit status: 0 done, 1 failed, 2 bad input or usage, 3 done but a limit was breached.",
+    epilog=(
+        "Exit status: 0 done, and every limit met; 1 failed; 2 bad input or usage; 3 a limit is "
+        "not met; 4 none is unmet, but one is undecided or not measured."
+    ),
 )
 @click.version_option(package_name="evenmatch")
 def commands() -> None:

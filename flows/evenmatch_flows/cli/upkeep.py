@@ -103,6 +103,7 @@ def apply(
         files.write(out, content.getvalue())
     if onnx:
         fitted.to_onnx(onnx, ignore_budget=ignore_budget)
+    terminal.say(fitted.notes[0])
     terminal.say(
         f"Compare by inner product. The threshold for FMR {fitted.target_fmr:g} is "
         f"{fitted.threshold:.6f}."
@@ -140,7 +141,7 @@ def compare(
         terminal.say(f"{series.title}, at the threshold {series.threshold:.4f}{kind}", style="bold")
         terminal.say_table(series.summary())
         for run in series.runs:
-            for remark in (*run.breaches, *run.remarks):
+            for remark in (*(said for _, said in run.limits), *run.remarks):
                 terminal.say(f"{run.rally}: {remark}")
     terminal.say(f"Page: {out / drift.PAGE}")
 

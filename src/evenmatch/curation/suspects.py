@@ -11,6 +11,7 @@ import pandas as pd
 from evenmatch.scoring.reductions import ORIGINAL, Pairs, Scores, cell_table
 
 IDENTICAL, TWO_IDS, WRONG_ID = "identical images", "one person under two ids", "wrong id"
+PLACEHOLDER = "placeholder"
 _COLUMNS = ["finding", "row", "other_row", "score"]
 _SAME_IMAGE = 0.98  # a cosine that saving a photo again keeps, and a second photo hardly reaches
 _GOOD_PART, _LEAST_ERRORS = 0.2, 2
@@ -24,9 +25,11 @@ class Suspects:
     warnings: list[str]
 
 
-def find_suspects(scores: Scores, photos: np.ndarray) -> Suspects:
-    """`photos` holds each sample's digest, or blanks."""
-    found = [_same_file(photos)]
+def find_suspects(scores: Scores, photos: np.ndarray, placeholder: np.ndarray) -> Suspects:
+    """`photos` holds each sample's digest, or blanks. `placeholder` is `placeholders`' result."""
+    held = np.flatnonzero(placeholder >= 0)
+    unscored = _rows(PLACEHOLDER, Pairs(held, placeholder[held], np.full(len(held), np.nan)))
+    found = [pd.concat([unscored, _same_file(photos)])]
     reductions, subject = scores.variants[ORIGINAL], scores.population.subject
     threshold = next((t for t in reductions.threshold[0] if np.isfinite(t)), None)
     if threshold is None or not scores.names_subjects:
@@ -36,13 +39,14 @@ def find_suspects(scores: Scores, photos: np.ndarray) -> Suspects:
     mean, mean_square = reductions.moments[0].sum(axis=0) / pairs
     deviation = np.sqrt(max(mean_square - mean**2, 0))
     # As high as chance gives once among all these pairs; a good matcher's mated pairs may be lower.
-    by_chance = max(mean + deviation * np.sqrt(2 * np.log(pairs)), threshold)
+    highest = mean + deviation * np.sqrt(2 * np.log(pairs))
+    by_chance = max(highest, threshold)
     typical = np.median(mated.score) if len(mated) else by_chance
     very_high = float(np.clip(typical, (threshold + by_chance) / 2, by_chance))
     high = tail[tail.score > (threshold + very_high) / 2]
 
-    if scores.scale.is_cosine and very_high < _SAME_IMAGE - 0.1:
-        found += [_rows(IDENTICAL, some[some.score >= _SAME_IMAGE]) for some in (high, mated)]
+    if scores.scale.is_cosine and min(very_high, highest) < _SAME_IMAGE - 0.1:
+        found += [_rows(IDENTICAL, some[some.score >= _SAME_IMAGE]) for some in (tail, mated)]
     strays = _strays(mated, high, len(subject), threshold, very_high)
     is_stray = np.isin(np.arange(len(subject)), strays["row"])
     found += [_two_ids(high.among(~is_stray), subject, very_high), strays]

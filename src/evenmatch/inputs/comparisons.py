@@ -35,7 +35,7 @@ _NO_SLOTS = np.empty(0, np.int64)
 class Chunk(NamedTuple):
     probe: np.ndarray  # int32 row positions in the labels
     reference: np.ndarray
-    score: np.ndarray  # float64, all finite
+    score: np.ndarray  # float64; NaN only for a failed comparison
     is_mated: np.ndarray
 
 
@@ -90,7 +90,7 @@ class Comparisons:
         self.labels = pd.DataFrame()
         self.lowest, self.highest = np.inf, -np.inf
         self._counts = np.zeros(_DEFER + 1, np.int64)
-        self._tape = _Tape()
+        self._tape, self._blank, self._failed = _Tape(), _Tape(), _Tape()
         self._buckets: dict[int, _Tape] = defaultdict(_Tape)
         self._seen = np.zeros(_TABLED_SAMPLES**2 // 8, np.uint8)  # pages come when touched
         self._rows: np.ndarray | None = None
@@ -105,27 +105,36 @@ class Comparisons:
 
     def chunks(self) -> Iterator[Chunk]:
         """Yield every comparison that counts. This may be called again and again."""
-        for chunk in self._tape:
-            if self._rows is not None:
-                chunk = Chunk(self._rows[chunk.probe], self._rows[chunk.reference], *chunk[2:])
-            yield chunk
+        return map(self._in_labels, self._tape)
+
+    def failures(self) -> Iterator[Chunk]:
+        """Yield, once each, the pairs that were listed and have no score."""
+        return map(self._in_labels, self._failed)
 
     def add(self, chunk: Chunk, where: Callable[[int], str], *, names_samples: bool = True) -> None:
         """Take in rows, which `where` names by position. Without sample ids, none is a repeat."""
         self._counts[_READ] += len(chunk.score)
         limits.COMPARISONS.enforce(self._counts[_READ], self.source)
         chunk = Chunk(*map(np.ascontiguousarray, chunk, _Tape._KINDS))
-        fate = _fates(*chunk[:3], names_samples, _TABLED_SAMPLES, _NO_SLOTS, self._seen)
-        if (at := _first_infinite(chunk.score, fate)) >= 0:
-            raise InputError(
-                f"{where(at)}: the score is infinite. Give a failed comparison as NaN or blank."
+        if np.isinf(chunk.score).any():
+            is_infinite = np.isinf(chunk.score) & (
+                (chunk.probe != chunk.reference) | (not names_samples)
             )
-        self._keep(chunk, fate)
-        if fate.max(initial=0) == _DEFER:
-            self._defer(_select(chunk, fate == _DEFER))
+            if is_infinite.any():
+                raise InputError(
+                    f"{where(int(is_infinite.argmax()))}: the score is infinite. Give a failed "
+                    "comparison as NaN or blank."
+                )
+        # A later row may yet give the pair a score, so rows without one go last.
+        if names_samples and (is_blank := np.isnan(chunk.score)).any():
+            self._blank.append(_select(chunk, is_blank))
+            chunk = _select(chunk, ~is_blank)
+        self._decide(chunk, names_samples)
 
     def finish(self, labels: pd.DataFrame, rows: np.ndarray | None = None) -> Self:
         """End the intake. `rows` maps the sample numbers that were added to rows of `labels`."""
+        for chunk in self._blank:
+            self._decide(chunk, True)
         self._seen = self._seen[:0].copy()
         while self._buckets:
             _, bucket = self._buckets.popitem()
@@ -143,7 +152,7 @@ class Comparisons:
         return self
 
     def close(self) -> None:
-        for tape in (self._tape, *self._buckets.values()):
+        for tape in (self._tape, self._blank, self._failed, *self._buckets.values()):
             tape.close()
 
     def __enter__(self) -> Self:
@@ -152,12 +161,25 @@ class Comparisons:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _in_labels(self, chunk: Chunk) -> Chunk:
+        if self._rows is None:
+            return chunk
+        return Chunk(self._rows[chunk.probe], self._rows[chunk.reference], *chunk[2:])
+
+    def _decide(self, chunk: Chunk, names_samples: bool) -> None:
+        fate = _fates(*chunk[:3], names_samples, _TABLED_SAMPLES, _NO_SLOTS, self._seen)
+        self._keep(chunk, fate)
+        if fate.max(initial=0) == _DEFER:
+            self._defer(_select(chunk, fate == _DEFER))
+
     def _keep(self, chunk: Chunk, fate: np.ndarray) -> None:
         is_kept = fate == _KEEP
         if is_kept.all():
             self._counts[_KEEP] += len(fate)
         else:
-            self._counts += np.bincount(fate, minlength=len(self._counts))
+            is_blank = np.isnan(chunk.score) & np.isin(fate, (_REPEAT, _OTHER_ORDER))
+            self._counts += np.bincount(np.where(is_blank, _FAILED, fate), minlength=_DEFER + 1)
+            self._failed.append(_select(chunk, fate == _FAILED))
             chunk = _select(chunk, is_kept)
         self.lowest = float(chunk.score.min(initial=self.lowest))
         self.highest = float(chunk.score.max(initial=self.highest))
@@ -239,12 +261,11 @@ def _fates(
     fate = np.empty(len(score), np.uint8)
     for i in range(len(score)):
         low, high = np.int64(min(probe[i], reference[i])), np.int64(max(probe[i], reference[i]))
+        first = _FAILED if np.isnan(score[i]) else _KEEP
         if names_samples and low == high:
             fate[i] = _SELF
-        elif np.isnan(score[i]):
-            fate[i] = _FAILED
         elif not names_samples:
-            fate[i] = _KEEP
+            fate[i] = first
         elif high >= tabled and not len(slots):
             fate[i] = _DEFER
         else:
@@ -252,13 +273,5 @@ def _fates(
             byte, shift = np.uint64(slot >> 2), 2 * (slot & 3)
             orders, order = seen[byte] >> shift & 3, 1 + (probe[i] > reference[i])
             seen[byte] |= order << shift
-            fate[i] = _KEEP if not orders else _REPEAT if orders & order else _OTHER_ORDER
+            fate[i] = first if not orders else _REPEAT if orders & order else _OTHER_ORDER
     return fate
-
-
-@kernel
-def _first_infinite(score: np.ndarray, fate: np.ndarray) -> int:
-    for i in range(len(score)):
-        if np.isinf(score[i]) and fate[i] != _SELF:
-            return i
-    return -1

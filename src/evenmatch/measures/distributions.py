@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from evenmatch.measures.intervals import rate
-from evenmatch.measures.view import Values, View
+from evenmatch.measures.intervals import Values, rate
+from evenmatch.measures.view import View
 from evenmatch.scoring.design import cohort_sums
 
 COARSENING = 4  # results hold every fourth bin edge
@@ -28,7 +28,7 @@ def own_thresholds(view: View, point: int, shared_fnmr: np.ndarray) -> Values:
         view.population, [view.false_nonmatches(thresholds), view.mated_per_subject]
     )
     fnmr = np.where(np.isnan(thresholds), np.nan, rate(missed, trials))
-    chosen = view.is_summarised(view.population)
+    chosen = view.is_summarised
     own, shared = (np.subtract.outer(x[chosen], x[chosen]) for x in (fnmr, shared_fnmr))
     return {
         "cohort_threshold": thresholds,

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evenmatch.measures import fairness, inference
-from evenmatch.measures.intervals import rate, rate_by_cohort
-from evenmatch.measures.resampling import Batch, Replicates, Resampling, totals
-from evenmatch.measures.view import Values, View, stack
-from evenmatch.population import Population
+from evenmatch.measures.intervals import Values, rate
+from evenmatch.measures.resampling import Resampling
+from evenmatch.measures.subject_counts import SubjectCounts
+from evenmatch.measures.view import View, stack
+from evenmatch.scoring.reductions import Scores
 
 DISCARDS = np.linspace(0, 0.5, 11).round(2)
 
@@ -23,29 +23,41 @@ class Assessment:
 
 
 def enrolment_rates(
-    population: Population, assessment: Assessment | None, resampling: Resampling
+    scores: Scores, assessment: Assessment | None, resampling: Resampling
 ) -> Values:
-    everyone, is_enrolled = np.ones(len(population), bool), population.is_enrolled
-    found = {
-        "presented": _by_cohort(population, everyone),
-        "failures_to_enrol": _by_cohort(population, ~is_enrolled),
-    } | _share("failure_to_enrol_rate", population, ~is_enrolled, everyone)
-    if population.is_compliant is not None:
-        found |= _share("compliance_rate", population, population.is_compliant, is_enrolled)
-        found["compliance_p_value"] = _gaps(
-            population, [population.is_compliant], [is_enrolled], resampling
-        )[0]
-    if assessment is not None and len(assessment.checks.columns):
-        passed = list(assessment.checks.fillna(False).to_numpy(bool).T)
-        assessed = list(assessment.checks.notna().to_numpy().T & is_enrolled)
-        shares = [
-            _share("pass_rate", population, *check) for check in zip(passed, assessed, strict=True)
-        ]
-        found |= stack(shares, axis=-1)
-        found["not_assessed"] = np.stack(
-            [_by_cohort(population, is_enrolled & ~x) for x in assessed], axis=-1
+    population, has_failed = scores.population, scores.has_no_template
+    everyone, cohorts = np.ones(len(population), bool), len(population.cohorts)
+    # A cohort that failed to enrol is the very one to compare.
+    is_compared = population.is_summarised(everyone)
+
+    def share(name: str, test: str, is_event: np.ndarray, is_trial: np.ndarray) -> Values:
+        counts = by_subject(is_event, is_trial)
+        p_value = counts.rivals(is_compared, resampling).p_value
+        return counts.rates().named(name) | {f"{test}_p_value": p_value}
+
+    def by_subject(is_event: np.ndarray, is_trial: np.ndarray) -> SubjectCounts:
+        events, trials = map(population.samples_per_subject, (is_event & is_trial, is_trial))
+        return SubjectCounts(events, trials, population.subject_cohort, cohorts)
+
+    found = dict(
+        zip(
+            ("failures_to_enrol", "presented"),
+            by_subject(has_failed, everyone).counts(),
+            strict=True,
         )
-        found["pass_rate_p_value"] = _gaps(population, passed, assessed, resampling)
+    )
+    found |= share("failure_to_enrol_rate", "failure_to_enrol", has_failed, everyone)
+    if population.is_compliant is not None:
+        found |= share("compliance_rate", "compliance", population.is_compliant, ~has_failed)
+    if assessment is not None and len(assessment.checks.columns):
+        passed = assessment.checks.fillna(False).to_numpy(bool).T
+        assessed = assessment.checks.notna().to_numpy().T
+        checks = [
+            share("pass_rate", "pass_rate", has_passed, is_assessed & ~has_failed)
+            | {"not_assessed": by_subject(~is_assessed, ~has_failed).counts()[0]}
+            for has_passed, is_assessed in zip(passed, assessed, strict=True)
+        ]
+        found |= stack(checks, axis=-1)
     return found
 
 
@@ -75,38 +87,3 @@ def discarding(view: View, threshold: float, quality: np.ndarray) -> Values:
             left(mated_cohort[is_missed], steps[is_missed]), left(mated_cohort, steps)
         ),
     }
-
-
-def _by_cohort(population: Population, is_counted: np.ndarray) -> np.ndarray:
-    return np.bincount(population.cohort[is_counted], minlength=len(population.cohorts))
-
-
-def _share(name: str, population: Population, is_event: np.ndarray, is_trial: np.ndarray) -> Values:
-    events, trials = map(population.samples_per_subject, (is_event & is_trial, is_trial))
-    return rate_by_cohort(name, events, trials, population.subject_cohort, len(population.cohorts))
-
-
-def _gaps(
-    population: Population,
-    passed: list[np.ndarray],
-    assessed: list[np.ndarray],
-    resampling: Resampling,
-) -> np.ndarray:
-    """For each check, the p-value of the gap between the cohorts' pass rates."""
-    if not resampling.resamples:
-        return np.full(len(passed), np.nan)
-    masks = [*(np.array(passed) & np.array(assessed)), *assessed]
-    counts = np.column_stack([population.samples_per_subject(mask) for mask in masks]).astype(float)
-    cohort, cohorts = population.subject_cohort, len(population.cohorts)
-    is_summarised = population.is_summarised(population.is_enrolled)
-
-    def gaps(labels: np.ndarray) -> np.ndarray:
-        return fairness.spread(
-            rate(*np.split(totals(labels, counts, cohorts), 2))[..., is_summarised]
-        ).T
-
-    def replicate(batch: Batch) -> Replicates:
-        return {"gaps": gaps(batch.shuffled(cohort, is_summarised[cohort], cohorts))}
-
-    seen = gaps(cohort.astype(np.uint8)[:, None])[0]
-    return inference.against_chance("gap", seen, resampling.map(replicate)["gaps"])["gap_p_value"]

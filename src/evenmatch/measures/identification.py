@@ -1,27 +1,19 @@
 """One-to-many results: each probe searched against a gallery of one reference a subject."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from evenmatch.errors import InputError, suggest
-from evenmatch.measures.intervals import rate, rate_by_cohort
-from evenmatch.measures.view import Values, View, stack
-from evenmatch.population import Population
-from evenmatch.scoring.reductions import Searches
+from evenmatch.measures.intervals import Rate, Values, rate
+from evenmatch.measures.subject_counts import SubjectCounts
+from evenmatch.measures.view import View, stack
+from evenmatch.scoring.reductions import Pairs, Searches
 from evenmatch.scoring.searches import RANKS, probes_and_gallery
-
-Gallery = int | Mapping[str, int] | None
 
 
 class Identification:
     def __init__(self, view: View, searches: Searches) -> None:
-        self.population, subset = view.population, view.subset
+        self.view, self.population, subset = view, view.population, view.subset
         is_probe, self.in_gallery = (mask[subset] for mask in probes_and_gallery(view.population))
-        self.candidate, self.best = (
-            searches.candidate[subset],
-            searches.candidate_score[subset, :, 0],
-        )
+        self.candidate, self.best = searches.candidate[subset], searches.candidate_score[subset]
         self.mate_score, self.outranked_by = (
             searches.mate_score[subset],
             searches.outranked_by[subset],
@@ -54,46 +46,38 @@ class Identification:
 
     def at(self, threshold: float) -> Values:
         is_missed = [(self.mate_score <= threshold) | (self.outranked_by >= rank) for rank in RANKS]
-        return self._share("fpir", self.best > threshold, self.is_nonmated) | self._by_rank(
-            "fnir", is_missed
-        )
+        alarms = by_search(self.view, self.best[:, 0] > threshold, self.is_nonmated)
+        # Taking a gallery subject away would clear the searches that matched nobody else.
+        is_sole = self.is_nonmated & ((self.best > threshold).sum(axis=1) == 1)
+        causes = Pairs(np.flatnonzero(is_sole), self.candidate[is_sole, 0], np.ones(is_sole.sum()))
+        fpir = search_rates(self.view, alarms, causes, self.in_gallery)
+        return fpir.named("fpir") | self._by_rank("fnir", is_missed)
 
     def _by_rank(self, name: str, events: list[np.ndarray]) -> Values:
-        return stack([self._share(name, event, self.is_mated) for event in events], axis=-1)
-
-    def _share(self, name: str, is_event: np.ndarray, is_search: np.ndarray) -> Values:
-        population = self.population
-        events, searches = map(population.samples_per_subject, (is_event & is_search, is_search))
-        return rate_by_cohort(
-            name, events, searches, population.subject_cohort, len(population.cohorts)
-        )
+        rates = (by_search(self.view, event, self.is_mated).rates() for event in events)
+        return stack([one.named(name) for one in rates], axis=-1)
 
 
-def gallery_sizes(gallery: Gallery, population: Population) -> np.ndarray | None:
-    """Each cohort's size in the user's gallery. One number is split in this rally's mix."""
-    if gallery is None:
-        return None
-    if isinstance(gallery, Mapping):
-        places = {name.casefold(): place for place, name in enumerate(population.cohorts)}
-        sizes = np.zeros(len(places))
-        for name, size in gallery.items():
-            if name.casefold() not in places:
-                raise InputError(
-                    f"The gallery names no cohort: {name!r}. {suggest(name, population.cohorts)}"
-                )
-            sizes[places[name.casefold()]] = size
-    else:
-        subjects = population.subjects_per_cohort(population.is_enrolled)
-        sizes = gallery * subjects / subjects.sum()
-    if (sizes < 0).any() or not sizes.any():
-        raise InputError("A gallery's sizes are counts of people, and at least one is above 0.")
-    return sizes
+def by_search(view: View, events: np.ndarray, is_search: np.ndarray) -> SubjectCounts:
+    subject, subjects = view.population.subject[is_search], len(view.population.subject_ids)
+    return view.by_subject(*(np.bincount(subject, x, subjects) for x in (events[is_search], None)))
 
 
-def projected_fpir(values: Values, sizes: np.ndarray) -> Values:
-    """1 - prod (1 - FMR) ** size, which assumes that the comparisons are independent."""
-    used = sizes > 0
-    return {
-        f"projected_fpir{end}": 1 - ((1 - values[f"fmr{end}"][:, used]) ** sizes[used]).prod(axis=1)
-        for end in ("", "_low", "_high")
-    }
+def search_rates(view: View, alarms: SubjectCounts, causes: Pairs, in_gallery: np.ndarray) -> Rate:
+    """The share of non-mated searches with an alarm, whose interval allows for the shared gallery.
+
+    One gallery subject with a common face raises many probes' alarms. `causes` pairs a probe with a
+    gallery sample, and scores how much of the probe's alarm would go with that sample.
+    """
+    population, cohorts = view.population, view.cohorts
+    own, is_listed = population.subject_cohort, population.samples_per_subject(in_gallery) > 0
+    place = population.cohort[causes.probe].astype(np.int64) * len(own)
+    caused = np.bincount(
+        place + population.subject[causes.reference], causes.score, cohorts * len(own)
+    )
+    variance = np.empty(cohorts)
+    for cohort, part in enumerate(caused.reshape(cohorts, -1)):
+        usual = np.nan_to_num(rate(alarms.total(part), alarms.total(is_listed)))
+        effect = part - usual[own] * is_listed + alarms.excess * (own == cohort)
+        variance[cohort] = effect @ effect
+    return alarms.rates(variance)

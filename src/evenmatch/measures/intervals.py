@@ -1,11 +1,19 @@
-"""95% intervals that allow for pairs sharing subjects: Wilson's, with an effective sample size.
+"""A rate and how sure it is, when its trials are not independent.
 
-The variances are those of Fogliato, Patil and Perona.
+The interval is Clopper and Pearson's, on an effective number of trials (Korn and Graubard).
 """
 
-import numpy as np
+from dataclasses import dataclass
+from typing import Any
 
-Z = 1.959963984540054
+import numpy as np
+from scipy.special import betaincinv, ndtri
+
+Values = dict[str, np.ndarray]
+
+ENDS = ("", "_low", "_high")
+TAIL = 0.025  # how often the truth may lie beyond each end of an interval
+Z = float(-ndtri(TAIL))
 
 
 def rate(errors: np.ndarray, trials: np.ndarray) -> np.ndarray:
@@ -13,45 +21,80 @@ def rate(errors: np.ndarray, trials: np.ndarray) -> np.ndarray:
     return np.asarray(errors / np.where(trials > 0, trials, np.nan))
 
 
-def wilson(share: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    pull = rate(np.asarray(Z**2), size)
-    centre = (share + pull / 2) / (1 + pull)
-    reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    low, high = np.where(share == 0, 0, centre - reach), np.where(share == 1, 1, centre + reach)
-    return low, high
+def with_ends(name: str, value: Any, low: Any, high: Any) -> Values:
+    return {name + end: np.asarray(x) for end, x in zip(ENDS, (value, low, high), strict=True)}
 
 
-def with_interval(
-    name: str, errors: np.ndarray, trials: np.ndarray, scatter: np.ndarray, squares: np.ndarray
-) -> dict[str, np.ndarray]:
-    """A rate and its interval.
+@dataclass(frozen=True, eq=False)
+class Rate:
+    """Rates, and how many independent trials each is worth for its lower and its upper end."""
 
-    `scatter` is the variance of the error count, and `squares` sums the squared trials of each
-    cluster (a subject, or a pair of subjects). With no errors, or only errors, the variance is
-    unknown, and each cluster counts as one trial.
-    """
-    share, trials = rate(errors, trials), trials.astype(float)
-    is_known = (errors > 0) & (errors < trials)
-    size = np.where(is_known, rate(errors * (trials - errors), scatter), rate(trials**2, squares))
-    low, high = wilson(share, np.fmin(trials, size))
-    return {name: share, f"{name}_low": low, f"{name}_high": high}
+    value: np.ndarray
+    low_size: np.ndarray
+    high_size: np.ndarray
 
+    @classmethod
+    def of_independent(cls, errors: np.ndarray, trials: np.ndarray) -> "Rate":
+        return cls(rate(errors, trials), trials, trials)
 
-def rate_by_cohort(
-    name: str,
-    errors: np.ndarray,
-    trials: np.ndarray,
-    cohort: np.ndarray,
-    cohorts: int,
-    *,
-    are_independent: bool = False,
-) -> dict[str, np.ndarray]:
-    """Each cohort's rate and interval, from each subject's errors and trials."""
-    all_errors, all_trials = (np.bincount(cohort, x, cohorts) for x in (errors, trials))
-    if are_independent:
-        return with_interval(name, all_errors, all_trials, np.zeros(cohorts), all_trials)
-    excess = errors - np.nan_to_num(rate(all_errors, all_trials))[cohort] * trials
-    scatter, squares = (
-        np.bincount(cohort, x.astype(float) ** 2, cohorts) for x in (excess, trials)
-    )
-    return with_interval(name, all_errors, all_trials, scatter, squares)
+    @classmethod
+    def of_clusters(
+        cls,
+        errors: np.ndarray,
+        trials: np.ndarray,
+        *,
+        variances: tuple[np.ndarray, np.ndarray],
+        cluster: np.ndarray,
+        most: np.ndarray,
+    ) -> "Rate":
+        """`variances` are the error count's, for the two ends. No rate is worth over `most` trials.
+
+        A small rally may hold none of the rare people whose comparisons all go wrong. So each end
+        allows for one more cluster, of `cluster` trials, that lies wholly on its side.
+        """
+        value = rate(errors, trials)
+
+        def size(variance: np.ndarray, side: int) -> np.ndarray:
+            binomial = (errors + side * cluster) * (trials - errors + (1 - side) * cluster)
+            return np.fmin(most, rate(binomial, variance + (cluster * (side - value)) ** 2))
+
+        return cls(value, size(variances[0], 0), size(variances[1], 1))
+
+    @classmethod
+    def from_ends(cls, value: np.ndarray, low: np.ndarray, high: np.ndarray) -> "Rate":
+        """The rates that have these intervals, so that results can be bounded at another level."""
+        least, most = np.full((2, *np.shape(value)), -10.0), np.full((2, *np.shape(value)), 50.0)
+        for _ in range(48):
+            middle = (least + most) / 2
+            found = cls(np.asarray(value, float), *2**middle)
+            is_too_few = np.array([found.low() < low, found.high() > high])
+            least, most = np.where(is_too_few, middle, least), np.where(is_too_few, most, middle)
+        # At 0 or 1 one end is fixed, and says nothing of the size.
+        sizes = np.where([value == 0, value == 1], most[::-1], most)
+        return cls(np.asarray(value, float), *2**sizes)
+
+    def __getitem__(self, at: Any) -> "Rate":
+        return Rate(self.value[at], self.low_size[at], self.high_size[at])
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def divided(self, by: float) -> "Rate":
+        """The same rates, worth fewer trials."""
+        return Rate(self.value, self.low_size / by, self.high_size / by)
+
+    def low(self, tail: float = TAIL) -> np.ndarray:
+        errors, size = self.value * self.low_size, self.low_size
+        return np.where(self.value == 0, 0, betaincinv(errors, size - errors + 1, tail))
+
+    def high(self, tail: float = TAIL) -> np.ndarray:
+        errors, size = self.value * self.high_size, self.high_size
+        return np.where(self.value == 1, 1, betaincinv(errors + 1, size - errors, 1 - tail))
+
+    def named(self, name: str) -> Values:
+        return with_ends(name, self.value, self.low(), self.high())
+
+    def plausible(self, generator: np.random.Generator, count: int) -> np.ndarray:
+        """Draw true rates that could have given these: (count, rate)."""
+        errors, size = self.value * self.high_size, self.high_size
+        return generator.beta(errors + 0.5, size - errors + 0.5, (count, len(self)))

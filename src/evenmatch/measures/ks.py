@@ -5,9 +5,9 @@ The textbook KS p-value takes pairs as independent, and calls equal populations 
 
 import numpy as np
 
-from evenmatch.measures.intervals import rate
-from evenmatch.measures.resampling import Batch, Replicates, Resampling
-from evenmatch.measures.view import Values, View
+from evenmatch.measures.intervals import Values, rate
+from evenmatch.measures.resampling import Batch, Replicates, Resampling, p_value
+from evenmatch.measures.view import View
 from evenmatch.scoring.reductions import Pairs
 
 _STEPS = 32
@@ -17,16 +17,18 @@ _MOST_PAIRS = 200_000
 def ks_tests(view: View, distances: Values, resampling: Resampling) -> Values:
     found = {}
     for kind in ("nonmated", "mated"):
-        p_value = np.full((view.cohorts, view.cohorts), np.nan)
+        p = np.full((view.cohorts, view.cohorts), np.nan)
         if not view.scores.names_subjects:
             counts = view.histogram[: view.cohorts] if kind == "nonmated" else view.mated_sums[0]
-            p_value = _if_independent(distances[f"ks_{kind}"], counts.sum(axis=1))
+            p = _if_independent(distances[f"ks_{kind}"], counts.sum(axis=1))
         elif resampling.resamples:
             pairs = view.mated if kind == "mated" else view.within_subset(view.reductions.spots)
-            p_value = _by_bootstrap(view, pairs, resampling) if len(pairs) else p_value
-        chosen = view.is_summarised(view.population)
+            p = _by_bootstrap(view, pairs, resampling) if len(pairs) else p
+        chosen = view.is_summarised
+        if kind == "mated":  # resampling cannot tell what other such subjects would have shown
+            chosen = chosen & ~view.is_dominated
         is_tested = np.outer(chosen, chosen) & ~np.eye(view.cohorts, dtype=bool)
-        found[f"ks_{kind}_p_value"] = np.where(is_tested, p_value, np.nan)
+        found[f"ks_{kind}_p_value"] = np.where(is_tested, p, np.nan)
     return found
 
 
@@ -65,5 +67,5 @@ def _by_bootstrap(view: View, pairs: Pairs, resampling: Resampling) -> np.ndarra
         moved = gaps(functions(batch.halves(len(population.subject_ids))) - whole)
         return {"is_as_wide": np.moveaxis(~(moved < seen), -1, 0)}
 
-    as_wide = resampling.map(replicate)["is_as_wide"].sum(axis=0)
-    return np.where(np.isnan(seen[..., 0]), np.nan, (as_wide + 1) / (resampling.resamples + 1))
+    is_as_wide = resampling.map(replicate)["is_as_wide"]
+    return np.where(np.isnan(seen[..., 0]), np.nan, p_value(is_as_wide))

@@ -1,57 +1,76 @@
 """Net clustering (Howard's equation 2): the unit embeddings' share of variance between cohorts."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
 from evenmatch.jit import kernel
-from evenmatch.measures import inference
-from evenmatch.measures.intervals import rate
-from evenmatch.measures.resampling import Batch, Replicates, Resampling
-from evenmatch.measures.view import Values, View
+from evenmatch.measures.chance import LEVEL
+from evenmatch.measures.changes import Estimates
+from evenmatch.measures.intervals import Z, rate, with_ends
+from evenmatch.measures.resampling import Batch, Replicates, Resampling, p_value
+from evenmatch.measures.view import View
 from evenmatch.scoring.cosines import Cosines
 
 _NAME = "net_clustering"
 _MOST_RESAMPLES = 256  # each replicate reads every subject's vector
 
 
-@dataclass(frozen=True, eq=False)
-class NetClustering:
-    value: np.ndarray = field(default_factory=lambda: np.asarray(np.nan))
-    bootstrap: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    chance: np.ndarray = field(default_factory=lambda: np.zeros(0))
-
-    def values(self, original: "NetClustering") -> Values:
-        found = {_NAME: self.value} | inference.interval(_NAME, self.value, self.bootstrap)
-        found |= inference.against_chance(_NAME, self.value, self.chance)
-        differences = self.bootstrap - original.bootstrap
-        return found | inference.change(_NAME, original.value, self.value, differences)
-
-
-def net_clustering(view: View, cosines: Cosines | None, resampling: Resampling) -> NetClustering:
+def net_clustering(view: View, cosines: Cosines | None, resampling: Resampling) -> Estimates:
     """Scores without embeddings give NaN."""
     population, cohorts = view.population, view.cohorts
-    is_summarised = view.is_summarised(population)
-    if cosines is None or is_summarised.sum() < 2:
-        return NetClustering()
-    rows = np.flatnonzero(view.members & is_summarised[population.cohort])
-    value = _share(_sums(cosines, rows, population.cohort, cohorts)[None], cosines)[0]
+    blank = np.asarray(np.nan)
+    found = with_ends(_NAME, blank, blank, blank) | {
+        f"{_NAME}_chance": blank,
+        f"{_NAME}_p_value": blank,
+    }
+    if cosines is None or view.is_summarised.sum() < 2:
+        return Estimates(found, {})
+    rows = np.flatnonzero(view.members & view.is_summarised[population.cohort])
+    found[_NAME] = value = _share(_sums(cosines, rows, population.cohort, cohorts)[None], cosines)[
+        0
+    ]
     if not resampling.resamples:
-        return NetClustering(value)
-    cohort = population.subject_cohort
-    subjects = _sums(cosines, rows, population.subject, len(cohort), np.float32)
+        return Estimates(found, {})
 
-    def share_of(labels: np.ndarray) -> np.ndarray:
-        sums = [np.equal(labels.T, one).astype(np.float32) @ subjects for one in range(cohorts)]
-        return _share(np.stack(sums, axis=1).astype(float), cosines)
+    present, first, subject = np.unique(
+        population.subject[rows], return_index=True, return_inverse=True
+    )
+    cohort, place = population.subject_cohort[present], np.zeros(len(population), np.int32)
+    place[rows] = subject
+    # With one sample each, subjects are alike whatever their cohort, so labels may be dealt anew.
+    subjects, firsts = (
+        _sums(cosines, x, place, len(present), np.float32) for x in (rows, rows[first])
+    )
+
+    def share_of(labels: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        parts = [np.equal(labels, one).astype(np.float32) @ sums for one in range(cohorts)]
+        return _share(np.stack(parts, axis=1).astype(float), cosines)
 
     def replicate(batch: Batch) -> Replicates:
-        halved = np.where(batch.halves(len(cohort)), cohort[:, None], cohorts)
-        shuffled = batch.shuffled(cohort, subjects[:, 0] > 0, cohorts)
-        return {"bootstrap": share_of(halved), "chance": share_of(shuffled)}
+        is_kept = batch.halves(len(population.subject_ids))[present].T
+        dealt = batch.generator().permuted(np.tile(cohort, (batch.size, 1)), axis=1)
+        return {
+            _NAME: share_of(np.where(is_kept, cohort, cohorts), subjects),
+            "dealt": share_of(dealt, firsts),
+        }
 
-    fewer = replace(resampling, resamples=min(resampling.resamples, _MOST_RESAMPLES))
-    return NetClustering(value, **fewer.map(replicate))
+    drawn = replace(resampling, resamples=min(resampling.resamples, _MOST_RESAMPLES)).map(replicate)
+    p = p_value(drawn["dealt"] >= share_of(cohort[None], firsts) * (1 - 1e-6))
+    chance, reach = _by_chance(subjects, cohort, cosines), Z * drawn[_NAME].std()
+    low, high = np.clip([(value - chance - reach) * (p <= LEVEL), value + reach], 0, 1)
+    found |= with_ends(_NAME, value, low, high)
+    found |= {f"{_NAME}_chance": chance, f"{_NAME}_p_value": np.where(np.isnan(value), np.nan, p)}
+    return Estimates(found, drawn)
+
+
+def _by_chance(subjects: np.ndarray, cohort: np.ndarray, cosines: Cosines) -> np.ndarray:
+    """What to expect where cohorts do not differ: (g - 1) / (n - 1), at one sample each."""
+    whole, size = subjects.sum(axis=0, dtype=float), subjects[:, 0]
+    own = _squares(subjects - np.outer(size, (whole / whole[0]).astype(np.float32)), cosines)
+    between = own @ (1 / np.bincount(cohort, size)[cohort] - 1 / whole[0])
+    total = whole[1] - _squares(whole, cosines) / whole[0]
+    return rate(between * len(size) / (len(size) - 1), total * (total > 1e-9 * whole[0]))
 
 
 def _sums(
@@ -80,13 +99,16 @@ def _sums(
     return sums
 
 
-def _share(sums: np.ndarray, cosines: Cosines) -> np.ndarray:
-    """Sums of squares come from inner products alone, so that every variant has them."""
+def _squares(sums: np.ndarray, cosines: Cosines) -> np.ndarray:
+    """Each sum's squared length, from inner products alone, so that every variant has it."""
     rank = 0 if cosines.rescoring is None else cosines.rescoring.left.shape[1]
+    left, right, unit = np.split(sums[..., 2:], [rank, 2 * rank], axis=-1)
+    return (unit**2).sum(axis=-1) + (left * right).sum(axis=-1)
 
+
+def _share(sums: np.ndarray, cosines: Cosines) -> np.ndarray:
     def explained(parts: np.ndarray) -> np.ndarray:
-        left, right, unit = np.split(parts[..., 2:], [rank, 2 * rank], axis=-1)
-        return np.nansum(rate((unit**2).sum(-1) + (left * right).sum(-1), parts[..., 0]), axis=-1)
+        return np.nansum(rate(_squares(parts, cosines), parts[..., 0]), axis=-1)
 
     whole = sums.sum(axis=1, keepdims=True)
     total = whole[:, 0, 1] - explained(whole)

@@ -56,7 +56,13 @@ def _on_subset(view: View) -> Iterator[str]:
                 f"Scores tie at the threshold for FMR {target:g}, and a tie does not match: "
                 f"{made:,} false matches are counted where the target allows {allowed:,}."
             )
-    is_summarised = view.is_summarised(view.population)
+    is_summarised = view.is_summarised
+    if (is_dominated := is_summarised & view.is_dominated).any():
+        yield (
+            f"A few subjects hold most mated pairs of {', '.join(names[is_dominated])}. FNMR then "
+            "says little of other people, so its change has no interval and mated scores have no "
+            "KS test. FNMR per subject weighs each subject equally."
+        )
     if is_summarised.sum() < 2:
         yield (
             "Fewer than two cohorts are large enough to compare, so there are no "

@@ -9,14 +9,18 @@ import xarray as xr
 
 from evenmatch.errors import InputError
 from evenmatch.measures import distributions, enrolment, identification
+from evenmatch.measures.changes import Estimates
+from evenmatch.measures.failures import failed_comparisons
 from evenmatch.measures.fairness import Weights
+from evenmatch.measures.intervals import Values
 from evenmatch.measures.ks import ks_tests
-from evenmatch.measures.net_clustering import NetClustering, net_clustering
+from evenmatch.measures.net_clustering import net_clustering
 from evenmatch.measures.notes import notes_on
+from evenmatch.measures.projection import Gallery, gallery_sizes, projected_fpir
 from evenmatch.measures.resampling import Resampling
 from evenmatch.measures.variables import AUDIT, VARIABLES
 from evenmatch.measures.verification import Point, Verification
-from evenmatch.measures.view import Values, View, stack
+from evenmatch.measures.view import View, stack
 from evenmatch.scoring.cosines import Cosines
 from evenmatch.scoring.reductions import ORIGINAL, Scores
 from evenmatch.scoring.searches import RANKS
@@ -31,7 +35,7 @@ class Settings:
     beta: float = 0.0
     resamples: int = 1000
     seed: int = 0
-    gallery: identification.Gallery = None
+    gallery: Gallery = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.alpha <= 1 or not 0 <= self.beta < np.inf:
@@ -55,12 +59,12 @@ def measure(
     """Every statistic, for each variant, subset and operating point. See `variables.VARIABLES`."""
     population = scores.population
     resampling = Resampling(settings.resamples, settings.seed, workers or Workers())
-    sizes = identification.gallery_sizes(settings.gallery, population)
+    sizes = gallery_sizes(settings.gallery, population)
     weights, subsets = Weights(settings.alpha, settings.beta), range(len(population.subsets))
 
     def of_subset(subset: int) -> Values:
         """Each variant in turn, since its changes are measured from the original's replicates."""
-        original: tuple[list[Point], NetClustering] | None = None
+        original: tuple[list[Point], Estimates] | None = None
         by_variant = []
         for name, reductions in scores.variants.items():
             view = View(scores, reductions, subset)
@@ -69,12 +73,14 @@ def measure(
             )
             clustering = net_clustering(view, (cosines or {}).get(name), resampling)
             original = original or (points, clustering)
-            clustered = clustering.values(original[1])
+            clustered = clustering.values | clustering.change_of_summary(
+                original[1], "net_clustering"
+            )
             by_variant.append(_of_view(view, points, clustered, sizes, assessment, resampling))
         return stack(by_variant)
 
     values = stack([of_subset(subset) for subset in subsets], axis=1)
-    values |= enrolment.enrolment_rates(population, assessment, resampling)
+    values |= enrolment.enrolment_rates(scores, assessment, resampling)
     values["threshold"][..., len(scores.points.targets) :] = scores.points.thresholds
     if scores.fold_accuracy is not None:
         values["fold_accuracy"] = scores.fold_accuracy
@@ -82,6 +88,7 @@ def measure(
         "score_scale": scores.scale.name,
         "match_rule": "score > threshold" if scores.scale.sign > 0 else "distance < threshold",
         "names_subjects": scores.names_subjects,
+        "is_directed": View(scores, scores.variants[ORIGINAL], 0).is_directed,
         "by": list(population.levels),
         "alpha": settings.alpha,
         "beta": settings.beta,
@@ -91,7 +98,9 @@ def measure(
     }
     if sizes is not None:
         attrs["gallery"] = dict(zip(population.cohorts, sizes.tolist(), strict=True))
-    return _dataset(values, scores, assessment, attrs)
+    results = _dataset(values, scores, assessment, attrs)
+    # The user's own thresholds keep their places.
+    return results.roll({AUDIT[2]: -1}, roll_coords=True) if scores.points.is_matched else results
 
 
 def _of_view(
@@ -107,19 +116,19 @@ def _of_view(
     values |= ks_tests(view, values, resampling) | {
         "subjects": population.subjects_per_cohort(view.members),
         "samples": np.bincount(population.cohort[view.members], minlength=view.cohorts),
-        "is_summarised": view.is_summarised(population),
+        "is_summarised": view.is_summarised,
     }
     searches = view.reductions.searches and identification.Identification(
         view, view.reductions.searches
     )
     values |= searches.whatever_the_threshold() if searches else {}
-    by_point = []
+    failures, by_point = failed_comparisons(view, resampling), []
     for place, point in enumerate(points):
         threshold = float(point.values["threshold"])
-        at = point.values | clustering | {"d_prime": values["d_prime"]}
+        at = point.values | clustering | failures | {"d_prime": values["d_prime"]}
         at |= distributions.own_thresholds(view, place, at["fnmr"])
         at |= searches.at(threshold) if searches else {}
-        at |= {} if sizes is None else identification.projected_fpir(at, sizes)
+        at |= {} if sizes is None else projected_fpir(view, at, sizes)
         at |= (
             {} if assessment is None else enrolment.discarding(view, threshold, assessment.quality)
         )
@@ -149,7 +158,10 @@ def _dataset(
     words = {
         AUDIT[0]: list(scores.variants),
         AUDIT[1]: list(population.subsets),
-        AUDIT[2]: [f"FMR {t:g}" for t in points.targets]
+        AUDIT[2]: [
+            f"FMR of threshold {points.thresholds[0]:.10g}" if points.is_matched else f"FMR {t:g}"
+            for t in points.targets
+        ]
         + [f"threshold {sign * t:.10g}" for t in points.thresholds],
         **dict.fromkeys(
             ["cohort", "other_cohort", "probe_cohort", "reference_cohort"], population.cohorts

@@ -2,30 +2,23 @@
 
 from dataclasses import dataclass
 
+from evenmatch.measures.fairness import SUMMARIES
+from evenmatch.measures.intervals import ENDS
+
 AUDIT = ("variant", "subset", "operating_point")
 _VIEW = AUDIT[:2]
 _CELL = ("probe_cohort", "reference_cohort")
 _COHORT = ("cohort",)
 
-SUMMARIES = (
-    "garbe",
-    "garbe_within",
-    "fdr",
-    "ineq",
-    "ineq_within",
-    "max_over_geomean",
-    "fmr_spread",
-    "fnmr_spread",
-)
-CHANGING = (*SUMMARIES, "pooled_fmr", "pooled_fnmr", "fnmr")
 MARGINAL = {
     **dict.fromkeys(["false_matches", "nonmated_pairs", "fmr", "fmr_low", "fmr_high"], 2),
-    **dict.fromkeys(["false_nonmatches", "mated_pairs", "fnmr", "fnmr_low", "fnmr_high"], 1),
+    **dict.fromkeys(["false_nonmatches", "mated_pairs", "false_rejects", "mated_asked"], 1),
+    **{name + end: 1 for name in ("fnmr", "subject_fnmr", "gfrr", "subject_gfrr") for end in ENDS},
 }
 _ENDS = {"_low": "lower end of the 95% interval", "_high": "upper end of the 95% interval"}
 _CHANCE = {
-    "_chance": "median when cohorts are dealt out to subjects at random",
-    "_p_value": "how often chance is at least as unfair",
+    "_chance": "what a fair matcher would show on these comparisons",
+    "_p_value": "how often a fair matcher's rates are at least as unequal",
 }
 _CHANGE = {
     "_change": "change from the original",
@@ -65,7 +58,7 @@ def _rates(
     return {
         "false_matches": Variable(cell, "non-mated pairs that match"),
         "nonmated_pairs": Variable(cell, "non-mated pairs compared", needs_threshold=False),
-        **_family("fmr", cell, "false match rate", _ENDS, *(endings if cell == AUDIT else ())),
+        **_family("fmr", cell, "false match rate", _ENDS, *(endings if cell == cohort else ())),
         **_misses(cohort, *endings),
     }
 
@@ -75,7 +68,16 @@ def _misses(cohort: tuple[str, ...], *endings: dict[str, str]) -> dict[str, Vari
         "false_nonmatches": Variable(cohort, "mated pairs that do not match"),
         "mated_pairs": Variable(cohort, "mated pairs compared", needs_threshold=False),
         **_family("fnmr", cohort, "false non-match rate", _ENDS, *endings),
+        **_family("subject_fnmr", cohort, "mean of the subjects' own FNMRs", _ENDS, *endings),
+        "false_rejects": Variable(cohort, "mated pairs that do not match or have no score"),
+        "mated_asked": Variable(cohort, "mated pairs, scored or not", needs_threshold=False),
+        **_family("gfrr", cohort, "generalised false reject rate", _ENDS),
+        **_family("subject_gfrr", cohort, "mean of the subjects' own GFRRs", _ENDS),
     }
+
+
+def _test(what: str, dims: tuple[str, ...] = AUDIT) -> Variable:
+    return Variable(dims, f"how often chance makes the cohorts' {what} at least as unequal")
 
 
 def _curves(dims: tuple[str, ...]) -> dict[str, Variable]:
@@ -104,24 +106,35 @@ _VERIFICATION = {
     "threshold": Variable(AUDIT, "the one threshold for all cohorts", is_score=True),
     **_prefixed("pooled_", "over all cohorts", _rates(AUDIT, AUDIT, _CHANGE)),
     **_rates(_BY_CELL, _BY_COHORT, _CHANGE),
-    **_family("garbe", AUDIT, "GARBE, the Gini coefficient of all FMR cells", *_SUMMARY),
-    **_family("garbe_within", AUDIT, "GARBE of the within-cohort FMRs", *_SUMMARY),
-    **_family("fdr", AUDIT, "FDR, 1 less the gap between the extreme FMR cells", *_SUMMARY),
-    **_family(
-        "ineq", AUDIT, "INEQ, the largest FMR cell over the smallest that is not 0", *_SUMMARY
+    **{
+        name: variable
+        for summary, one in SUMMARIES.items()
+        for name, variable in _family(summary, AUDIT, one.meaning, *_SUMMARY).items()
+    },
+    "fmr_p_value": _test("within-cohort FMRs"),
+    "fnmr_p_value": _test("FNMRs"),
+    "gfrr_p_value": _test("GFRRs"),
+    **_family("fnmr_cost", AUDIT, "pooled FNMR over the original's", _ENDS),
+    "has_dominant_subjects": Variable(
+        AUDIT, "a few subjects hold most mated pairs, so tests and costs weigh subjects equally"
     ),
-    **_family("ineq_within", AUDIT, "INEQ*, which is INEQ of the within-cohort FMRs", *_SUMMARY),
-    **_family(
-        "max_over_geomean", AUDIT, "largest within-cohort FMR over their geometric mean", *_SUMMARY
-    ),
-    **_family("fmr_spread", AUDIT, "the gap between the extreme within-cohort FMRs", *_SUMMARY),
-    **_family("fnmr_spread", AUDIT, "the gap between the extreme FNMRs", *_SUMMARY),
     "has_empty_cell": Variable(AUDIT, "a cell has no errors, so the true ratios may be far larger"),
     "more_subjects_for_fmr": Variable(
         _BY_CELL, "further subjects that would give the cell 30 errors"
     ),
     "more_subjects_for_fnmr": Variable(_BY_COHORT, "further subjects for 30 false non-matches"),
 }
+
+
+def _failures(kind: str, pairs: str) -> dict[str, Variable]:
+    return {
+        f"{kind}_listed": Variable(_BY_COHORT, f"{pairs} that were given to the matcher"),
+        f"{kind}_failures": Variable(_BY_COHORT, f"{pairs} for which it gave no score"),
+        **_family(f"{kind}_failure_rate", _BY_COHORT, f"share of {pairs} with no score", _ENDS),
+        f"{kind}_failure_p_value": _test(f"shares of {pairs} with no score"),
+    }
+
+
 _CHECK = ("variant", "operating_point")
 _KS = (*_OF_COHORT, "other_cohort")
 
@@ -170,8 +183,11 @@ VARIABLES = {
         "on the mated-check dataset at this one's threshold",
         {
             **_misses((*_CHECK, "mated_cohort"), _CHANGE),
-            **_prefixed("pooled_", "over all cohorts", _misses(_CHECK, _CHANGE)),
+            **_family("fmr", (*_CHECK, "mated_cohort"), "false match rate in the cohort", _ENDS),
+            **_prefixed("pooled_", "over all cohorts", _rates(_CHECK, _CHECK, _CHANGE)),
             "old_threshold_pooled_fnmr": Variable(_CHECK, "FNMR at the original's threshold"),
+            "old_threshold_pooled_fmr": Variable(_CHECK, "FMR at the original's threshold"),
+            "has_dominant_subjects": Variable(_CHECK, "a few subjects hold most mated pairs"),
         },
     ),
     # Identification
@@ -200,14 +216,18 @@ VARIABLES = {
     "presented": Variable(_COHORT, "samples in the manifest"),
     "failures_to_enrol": Variable(_COHORT, "samples that gave no template"),
     **_family("failure_to_enrol_rate", _COHORT, "share of samples that gave no template", _ENDS),
+    "failure_to_enrol_p_value": _test("rates of failure to enrol", ()),
+    **_free(
+        {"failed_comparisons": Variable(_BY_COHORT, "pairs with no score, by the probe's cohort")}
+        | _failures("mated", "mated pairs")
+        | _failures("nonmated", "non-mated pairs within the cohort")
+    ),
     **_family("compliance_rate", _COHORT, "share of enrolled samples that pass the gate", _ENDS),
-    "compliance_p_value": Variable((), "how often chance gives as wide a gap in compliance"),
+    "compliance_p_value": _test("compliance rates", ()),
     **_family(
         "pass_rate", (*_COHORT, "check"), "share of assessed samples that pass the check", _ENDS
     ),
-    "pass_rate_p_value": Variable(
-        ("check",), "how often chance gives as wide a gap in the pass rate"
-    ),
+    "pass_rate_p_value": _test("pass rates", ("check",)),
     "not_assessed": Variable(
         (*_COHORT, "check"), "enrolled samples on which the check could not be made"
     ),

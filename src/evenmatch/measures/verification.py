@@ -1,149 +1,162 @@
 """One-to-one results at each operating point: rates, fairness summaries, and how sure they are."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from evenmatch.measures import fairness, inference
-from evenmatch.measures.intervals import rate
-from evenmatch.measures.rates import Errors
-from evenmatch.measures.resampling import (
-    Batch,
-    Counts,
-    Replicates,
-    Resampler,
-    Resampling,
-    independent_draws,
-)
-from evenmatch.measures.variables import AT_OLD_THRESHOLD, CHANGING, MARGINAL, SUMMARIES
-from evenmatch.measures.view import Values, View
+from evenmatch.measures import fairness
+from evenmatch.measures.bootstrap import Bootstrap
+from evenmatch.measures.changes import Estimates
+from evenmatch.measures.errors import Errors
+from evenmatch.measures.fairness import CELLS, FNMRS, SUMMARIES, WITHIN, RateSet, Weights
+from evenmatch.measures.intervals import Values, with_ends
+from evenmatch.measures.resampling import Batch, Replicates, Resampling
+from evenmatch.measures.subject_counts import SubjectCounts
+from evenmatch.measures.variables import AT_OLD_THRESHOLD, MARGINAL
+from evenmatch.measures.view import View
 from evenmatch.scoring.thresholds import ENOUGH_ERRORS
 
-_COUNTS = ("false_matches", "nonmated_pairs", "false_nonmatches", "mated_pairs")
+_FEW = 10  # false matches
 
 
-@dataclass(eq=False)
-class Point:
-    """The results at one threshold, and the bootstrap's replicates of them."""
+@dataclass(frozen=True, eq=False)
+class Point(Estimates):
+    """The results at one threshold."""
 
-    values: Values
-    replicates: Replicates
-    thresholds: dict[int, np.ndarray] = field(default_factory=dict)  # by the batch's start
+    errors: Errors
+    thresholds: dict[int, np.ndarray] = field(default_factory=dict)  # the replicates', by batch
+
+    def changes(self, before: "Point") -> Values:
+        found: Values = {}
+        chosen = self.errors.view.is_summarised
+        is_thin = any(
+            (x.values["false_matches"].diagonal()[chosen] < _FEW).any() for x in (before, self)
+        )
+        for name in SUMMARIES:
+            found |= self.change_of_summary(before, name, is_thin=is_thin)
+        found |= self.change_of_rate(
+            before, "pooled_fmr", self.values["pooled_nonmated_pairs"] * 1.0
+        )
+        misses = self.errors.misses
+        for prefix, counts in (("", misses), ("pooled_", misses.pooled())):
+            name, shape = f"{prefix}fnmr", self.values[f"{prefix}fnmr"].shape
+            by_pair, by_subject = (
+                np.fmin(one.independent_size(), 1.5 * one.rates().low_size).reshape(shape)
+                for one in (counts, counts.per_subject())
+            )
+            # What a few subjects happen to show says little of the change for others like them.
+            is_dominated = counts.is_dominated().reshape(shape)
+            found |= self.change_of_rate(before, name, np.where(is_dominated, np.nan, by_pair))
+            found |= self.change_of_rate(before, f"{prefix}subject_fnmr", by_subject)
+        leading = (
+            ("pooled_subject_fnmr", by_subject)
+            if self.values["has_dominant_subjects"]
+            else ("pooled_fnmr", by_pair)
+        )
+        found |= with_ends("fnmr_cost", *self.ratio_of_rate(before, *leading))
+        if before is self:  # nothing changes, and that is certain
+            return {name: found[name.removesuffix("_low").removesuffix("_high")] for name in found}
+        return found
 
 
 @dataclass(frozen=True, eq=False)
 class Verification:
     view: View
-    weights: fairness.Weights
+    weights: Weights
     resampling: Resampling
 
     def points(self, original: list[Point] | None) -> list[Point]:
         """One for each operating point. Pass the original's to get a variant's changes from it."""
-        view, points = self.view, []
-        resampler = Resampler(view)
-        if self.resampling.resamples:
-            resampler.prepare()
-        targets = view.scores.points.targets
-        for place, threshold in enumerate(view.reductions.threshold[view.subset]):
-            errors = Errors(view, threshold)
-            point = self._at(errors, resampler, targets[place] if place < len(targets) else None)
-            point.values |= self._against_chance(errors, resampler, point.values)
-            point.values |= _marginals(errors) | _sufficiency(view, point.values)
-            before, old = point, point
+        points = []
+        for place in range(len(self.view.scores.points)):
+            before = old = point = self.point(place)
+            point.values.update(_marginals(point.errors) | _sufficiency(self.view, point.values))
             if original is not None:
                 before = original[place]
-                at_old = Errors(view, float(before.values["threshold"]))
-                old = self._at(at_old, resampler, None, before.thresholds)
-                old.values |= _changes(before, old)
-            point.values |= _changes(before, point)
-            point.values |= {f"old_threshold_{name}": old.values[name] for name in AT_OLD_THRESHOLD}
+                old = self.at(before.errors.threshold, given=before.thresholds)
+                old.values.update(old.changes(before))
+            point.values.update(point.changes(before))
+            point.values.update({f"old_threshold_{n}": old.values[n] for n in AT_OLD_THRESHOLD})
             points.append(point)
         return points
 
-    def _at(
+    def point(self, place: int) -> Point:
+        view, targets = self.view, self.view.scores.points.targets
+        target = targets[place] if place < len(targets) else None
+        return self.at(view.reductions.threshold[view.subset, place], target)
+
+    def at(
         self,
-        errors: Errors,
-        resampler: Resampler,
-        target: float | None,
+        threshold: float,
+        target: float | None = None,
         given: dict[int, np.ndarray] | None = None,
     ) -> Point:
-        view = self.view
-        values = errors.rates(np.arange(view.cohorts))
-        pooled = errors.rates(np.zeros(view.cohorts, int))
-        values |= {f"pooled_{name}": value.reshape(()) for name, value in pooled.items()}
-        observed = _counts_of(values)
-        values |= self._summaries(observed) | {"threshold": np.asarray(errors.threshold)}
-        chosen = np.ix_(*[view.is_summarised(view.population)] * 2)
-        values["has_empty_cell"] = np.asarray((values["fmr"][chosen] == 0).any())
-        point = Point(values, {name: np.zeros((0, *values[name].shape)) for name in CHANGING})
+        """Replicates set their threshold for the target, or take those given, or else keep it."""
+        errors = Errors(self.view, threshold)
+        values = errors.rates | self._judged(errors) | {"threshold": np.asarray(threshold)}
+        point = Point(values, {}, errors)
 
         def replicate(batch: Batch) -> Replicates:
-            if not view.scores.names_subjects:
-                return self._summaries(independent_draws(batch, observed, is_chance=False))
             if target is not None:
-                thresholds = resampler.thresholds(batch, target)
+                thresholds = self._bootstrap.thresholds(batch, target)
             else:
-                thresholds = (given or {}).get(batch.start, np.full(batch.size, errors.threshold))
+                thresholds = (given or {}).get(batch.start, np.full(batch.size, threshold))
             point.thresholds[batch.start] = thresholds
-            return self._summaries(resampler.bootstrap(batch, thresholds))
+            rates, chosen = self._bootstrap.rates(batch, thresholds), self.view.is_summarised
+            fmr = rates.pop("fmr")[:, chosen][..., chosen]
+            return rates | fairness.summaries(fmr, rates["fnmr"][:, chosen], self.weights)
 
-        if self.resampling.resamples and np.isfinite(errors.threshold):
-            point.replicates = self.resampling.map(replicate)
-        for name in SUMMARIES:
-            values |= inference.interval(name, values[name], point.replicates[name])
+        has_changes = len(self.view.scores.variants) > 1
+        if has_changes and self.resampling.resamples and np.isfinite(threshold):
+            self._bootstrap.prepare()
+            point.replicates.update(self.resampling.map(replicate))
         return point
 
-    def _against_chance(self, errors: Errors, resampler: Resampler, values: Values) -> Values:
-        is_summarised = self.view.is_summarised(self.view.population)
+    @cached_property
+    def _bootstrap(self) -> Bootstrap:
+        return Bootstrap(self.view, Errors(self.view, np.inf).cells.trials)
 
-        def replicate(batch: Batch) -> Replicates:
-            if self.view.scores.names_subjects:
-                return self._summaries(resampler.chance(batch, errors, is_summarised))
-            return self._summaries(independent_draws(batch, _counts_of(values), is_chance=True))
+    def _judged(self, errors: Errors) -> Values:
+        """The summaries, and the tests of whether the summarised cohorts differ."""
+        chosen, resampling = self.view.is_summarised, self.resampling
+        is_dominated = self.view.is_dominated[chosen].any()
+        is_dominated |= errors.misses.pooled().is_dominated()[0]
 
-        drawn = dict.fromkeys(SUMMARIES, np.zeros(0))
-        if self.resampling.resamples and np.isfinite(errors.threshold):
-            drawn = self.resampling.map(replicate)
-        found: Values = {}
-        for name in SUMMARIES:
-            found |= inference.against_chance(name, values[name], drawn[name])
-        return found
+        def of_fmrs(is_wanted: np.ndarray) -> RateSet:
+            rivals = errors.cells.rivals(is_wanted, resampling)
+            one, other = np.nonzero(errors.cells.distinct(is_wanted))
+            repeats = np.where(self.view.is_directed | (one == other), 1, 2)
+            return RateSet(rivals, repeats, rivals.p_value)
 
-    def _summaries(self, counts: Counts) -> Values:
-        false_matches, nonmated, missed, mated = counts
-        fmr, fnmr = rate(false_matches, nonmated), rate(missed, mated)
-        chosen = np.flatnonzero(self.view.is_summarised(self.view.population))
-        return fairness.summaries(
-            fmr[..., chosen, :][..., chosen], fnmr[..., chosen], self.weights
-        ) | {
-            "fnmr": fnmr,
-            "pooled_fmr": rate(*(np.triu(x).sum(axis=(-2, -1)) for x in (false_matches, nonmated))),
-            "pooled_fnmr": rate(missed.sum(axis=-1), mated.sum(axis=-1)),
+        def tested(counts: SubjectCounts) -> np.ndarray:
+            leading = counts.per_subject() if is_dominated else counts
+            return leading.rivals(chosen, resampling).p_value
+
+        misses = errors.misses.rivals(chosen, resampling)
+        sets = {
+            CELLS: of_fmrs(np.outer(chosen, chosen)),
+            WITHIN: of_fmrs(np.diag(chosen)),
+            FNMRS: RateSet(misses, np.ones(len(misses.rates), int), tested(errors.misses)),
         }
-
-
-def _counts_of(values: Values) -> Counts:
-    false_matches, nonmated, missed, mated = (values[name] for name in _COUNTS)
-    return false_matches, nonmated, missed, mated
-
-
-def _changes(before: Point, after: Point) -> Values:
-    found: Values = {}
-    for name in CHANGING:
-        paired = min(len(before.replicates[name]), len(after.replicates[name]))
-        old, new = before.replicates[name][:paired], after.replicates[name][:paired]
-        found |= inference.change(name, before.values[name], after.values[name], new - old)
-    return found
+        return fairness.judged_summaries(sets, self.weights) | {
+            "fmr_p_value": sets[WITHIN].p_value,
+            "fnmr_p_value": sets[FNMRS].p_value,
+            "gfrr_p_value": tested(errors.rejects),
+            "has_empty_cell": np.asarray((sets[CELLS].rivals.rates.value == 0).any()),
+            "has_dominant_subjects": np.asarray(is_dominated),
+        }
 
 
 def _marginals(errors: Errors) -> Values:
     """Each `by` column's own table, one after another along the level dims."""
     population = errors.view.population
-    tables = [errors.rates(population.by_column(column)[1]) for column in population.levels]
+    tables = [errors.merged(population.by_column(column)[1]) for column in population.levels]
     ends = np.cumsum([0, *(len(table["fnmr"]) for table in tables)])
     found: Values = {}
     for name, rank in MARGINAL.items():
-        joined = np.full((ends[-1],) * rank, 0 if name in _COUNTS else np.nan)
+        is_count = errors.rates[name].dtype.kind == "i"
+        joined = np.full((ends[-1],) * rank, 0 if is_count else np.nan)
         for table, start, stop in zip(tables, ends, ends[1:], strict=False):
             joined[(slice(start, stop),) * rank] = table[name]
         found[f"marginal_{name}"] = joined
@@ -151,17 +164,18 @@ def _marginals(errors: Errors) -> Values:
 
 
 def _sufficiency(view: View, values: Values) -> Values:
-    """False matches grow with the square of the subjects, and false non-matches in step."""
+    """False matches grow with the square of the subjects, and false non-matches in step.
+
+    With no errors the rate could be anything below its upper end, so there is no such number.
+    """
     subjects = view.population.subjects_per_cohort(view.members)
 
-    def shortfall(errors: str, trials: str) -> np.ndarray:
-        is_known = (values[trials] > 0) & view.scores.names_subjects
-        return np.where(
-            is_known, np.maximum(ENOUGH_ERRORS / np.maximum(values[errors], 1), 1), np.nan
-        )
+    def shortfall(errors: np.ndarray) -> np.ndarray:
+        is_known = (errors > 0) & view.scores.names_subjects
+        return np.maximum(ENOUGH_ERRORS / np.where(is_known, errors, np.nan), 1)
 
     both = (subjects[:, None] + subjects) / (1 + np.eye(view.cohorts))
     return {
-        "more_subjects_for_fmr": np.ceil(both * (np.sqrt(shortfall(*_COUNTS[:2])) - 1)),
-        "more_subjects_for_fnmr": np.ceil(subjects * (shortfall(*_COUNTS[2:]) - 1)),
+        "more_subjects_for_fmr": np.ceil(both * (np.sqrt(shortfall(values["false_matches"])) - 1)),
+        "more_subjects_for_fnmr": np.ceil(subjects * (shortfall(values["false_nonmatches"]) - 1)),
     }

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from evenmatch.jit import kernel
+from evenmatch.measures.intervals import Values
+from evenmatch.measures.subject_counts import SubjectCounts
 from evenmatch.population import UNLABELLED, Population
 from evenmatch.scoring import design
-from evenmatch.scoring.reductions import BINS, Pairs, Reductions, Scores, cell_table, count_score
-
-Values = dict[str, np.ndarray]
+from evenmatch.scoring.reductions import BINS, Pairs, Reductions, Scores, count_score
 
 
 def stack(parts: list[Values], axis: int = 0) -> Values:
@@ -23,7 +23,7 @@ class SubjectPairs:
 
     one: np.ndarray
     other: np.ndarray
-    errors: np.ndarray
+    errors: np.ndarray  # (2, pair): with `one` as the probe, then with `other`
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,32 +67,68 @@ class View:
         return np.asarray(self.reductions.histogram[self.subset])
 
     @cached_property
-    def nonmated_pairs(self) -> np.ndarray:
-        return self.histogram.sum(axis=-1)[cell_table(self.cohorts)]
+    def is_directed(self) -> bool:
+        """Whether a cell's row is the probe's cohort, and its column the reference's."""
+        knows_sides = self.scores.comparisons is None or self.scores.probe_comparisons is not None
+        return self.population.is_reference is not None and knows_sides
+
+    @cached_property
+    def is_reference(self) -> np.ndarray:
+        roles = self.population.is_reference
+        return np.zeros(len(self.population), bool) if roles is None else roles
+
+    @cached_property
+    def is_summarised(self) -> np.ndarray:
+        if self.scores.names_subjects:
+            return self.population.is_summarised(self.members)
+        return np.array([name != UNLABELLED for name in self.population.cohorts])
+
+    @cached_property
+    def is_dominated(self) -> np.ndarray:
+        """For each cohort, whether a few subjects hold most of its mated pairs."""
+        return self.by_subject(self.mated_per_subject, self.mated_per_subject).is_dominated()
 
     @cached_property
     def shares(self) -> tuple[np.ndarray, np.ndarray]:
-        """As `design.shares`. For a list of some pairs, modelled from each subject's count."""
-        if self.scores.comparisons is None:
-            return design.shares(self.population, self.members)
-        met = self.scores.comparisons[self.subset].sum(axis=1).astype(float)
-        return met, met / max(2 * met.sum(), 1)
+        return design.shares(self.population, self.members)
+
+    @cached_property
+    def listed_shares(self) -> tuple[np.ndarray, np.ndarray]:
+        """As `shares`, up to a factor, modelled from how often a list names each subject."""
+        p, q = self.comparisons.sum(axis=2)
+        return (p, q) if self.is_directed else (p + q, p + q)
 
     @cached_property
     def comparisons(self) -> np.ndarray:
-        """Each subject's non-mated comparisons with each cohort."""
-        if self.scores.comparisons is not None:
-            return self.scores.comparisons[self.subset].astype(float)
+        """(2, subject, cohort): non-mated comparisons as the probe, and as the reference."""
+        listed, as_probe = self.scores.comparisons, self.scores.probe_comparisons
+        if listed is not None:
+            as_probe = (listed if as_probe is None else as_probe)[self.subset]
+            return np.array([as_probe, listed[self.subset] - as_probe], float)
         p, q = self.shares
         cohort_p, cohort_q = design.cohort_sums(self.population, [p, q])
-        met = np.outer(p, cohort_q) + np.outer(q, cohort_p)
-        met[np.arange(len(p)), self.population.subject_cohort] -= 2 * p * q
+        met = np.array([np.outer(p, cohort_q), np.outer(q, cohort_p)])
+        met[:, np.arange(len(p)), self.population.subject_cohort] -= p * q
         return met
 
-    def is_summarised(self, population: Population) -> np.ndarray:
-        if self.scores.names_subjects:
-            return population.is_summarised(self.members)
-        return np.array([name != UNLABELLED for name in population.cohorts])
+    @cached_property
+    def failed(self) -> np.ndarray:
+        """As `Scores.failed`, for this subset."""
+        if self.scores.failed is None:
+            return np.zeros((3, len(self.population.subject_ids)), np.int64)
+        return self.scores.failed[self.subset]
+
+    @cached_property
+    def mated_asked(self) -> np.ndarray:
+        """Each subject's mated comparisons that the protocol asks for, scored or not."""
+        if self.scores.comparisons is not None:
+            return self.mated_per_subject + self.failed[1]
+        asked = self.members if self.subset else self.members | self.scores.has_no_template
+        return design.mated_pairs_per_subject(self.population, asked)
+
+    def by_subject(self, events: np.ndarray, trials: np.ndarray) -> SubjectCounts:
+        cohort = self.population.subject_cohort
+        return SubjectCounts(events, trials, cohort, self.cohorts, not self.scores.names_subjects)
 
     def above(self, threshold: float) -> Pairs:
         tail = self.reductions.tail
@@ -100,7 +136,9 @@ class View:
 
     def false_matches(self, threshold: float) -> SubjectPairs:
         tail, subject = self.reductions.tail, np.where(self.members, self.population.subject, -1)
-        keys = _keys_above(tail.probe, tail.reference, tail.score, threshold, subject)
+        keys = _keys_above(
+            tail.probe, tail.reference, tail.score, threshold, subject, self.is_reference
+        )
         keys.sort()
         return SubjectPairs(*_runs(keys))
 
@@ -113,26 +151,35 @@ class View:
 
 @kernel
 def _keys_above(
-    ones: np.ndarray, others: np.ndarray, scores: np.ndarray, threshold: float, subject: np.ndarray
+    ones: np.ndarray,
+    others: np.ndarray,
+    scores: np.ndarray,
+    threshold: float,
+    subject: np.ndarray,
+    is_reference: np.ndarray,
 ) -> np.ndarray:
-    """A key for the two subjects of each pair that matches. A subject of -1 takes no part."""
+    """A key for each pair that matches: its two subjects, then whether the second is the probe.
+
+    A subject of -1 takes no part.
+    """
     keys, count = np.empty(len(scores) + 1, np.int64), 0
     for pair in range(len(scores)):
         one, other = np.int64(subject[ones[pair]]), np.int64(subject[others[pair]])
-        keys[count] = min(one, other) << 32 | max(one, other)
+        is_turned = (one > other) != is_reference[ones[pair]]
+        keys[count] = min(one, other) << 32 | max(one, other) << 1 | is_turned
         count += (scores[pair] > threshold) & (min(one, other) >= 0)
     return keys[:count]
 
 
 @kernel
 def _runs(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each distinct key's two subjects, and how often it occurs."""
-    found, last = np.zeros((3, len(keys)), np.int32), -1
+    """Each distinct pair of subjects, and how often it occurs in each direction."""
+    found, last = np.zeros((4, len(keys)), np.int32), -1
     for place, key in enumerate(keys):
-        last += place == 0 or key != keys[place - 1]
-        found[0, last], found[1, last] = key >> 32, key & 0xFFFFFFFF
-        found[2, last] += 1
-    return found[0, : last + 1], found[1, : last + 1], found[2, : last + 1]
+        last += place == 0 or key >> 1 != keys[place - 1] >> 1
+        found[0, last], found[1, last] = key >> 32, (key & 0xFFFFFFFF) >> 1
+        found[2 + (key & 1), last] += 1
+    return found[0, : last + 1], found[1, : last + 1], found[2:, : last + 1].copy()
 
 
 @kernel

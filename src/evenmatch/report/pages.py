@@ -8,6 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from evenmatch.measures.chance import LEVEL
 from evenmatch.report import wording
 
 
@@ -32,12 +33,13 @@ def _environment() -> Environment:
     environment.filters |= {
         name: getattr(wording, name) for name in ("count", "number", "p_value", "percent")
     }
-    environment.tests["finite"] = math.isfinite
+    environment.tests |= {"finite": math.isfinite, "known": lambda value: not math.isnan(value)}
     environment.globals |= {
         "summary": wording.summary,
+        "number": wording.number,
         "span": wording.span,
         "Slice": wording.Slice,
         "SYNTHETIC": wording.SYNTHETIC,
-        "LEVEL": wording.LEVEL,
+        "LEVEL": LEVEL,
     }
     return environment

@@ -47,11 +47,11 @@ def tables(audits: Sequence[xr.Dataset]) -> dict[str, pd.DataFrame]:
 
 
 def as_json(results: xr.Dataset) -> dict[str, Any]:
-    """Attrs, then each coordinate and variable with its dims. NaN becomes null."""
+    """Attrs, then each coordinate and variable with its dims. NaN and infinity become null."""
 
     def described(names: Any) -> dict[str, Any]:
         variables = {str(name): results.variables[name] for name in names}
-        return {name: {"dims": v.dims, "data": _plain(v.values)} for name, v in variables.items()}
+        return {name: {"dims": v.dims, "data": plain(v.values)} for name, v in variables.items()}
 
     return results.attrs | {
         "coords": described(results.coords),
@@ -59,7 +59,7 @@ def as_json(results: xr.Dataset) -> dict[str, Any]:
     }
 
 
-def _plain(values: np.ndarray) -> Any:
+def plain(values: np.ndarray) -> Any:
     if values.dtype.kind == "f":
         values = np.where(np.isfinite(values), values.astype(object), None)  # type: ignore[call-overload]
     return values.tolist()

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from evenmatch.measures.intervals import ENDS, Rate
+
 BLANK = "\N{EN DASH}"
 SYNTHETIC = "Synthetic data"
-LEVEL = 0.05
-SUMMARY_NAMES = {
+MEASURE_NAMES = {
+    "fmr": "FMR",
+    "fnmr": "FNMR",
     "garbe": "GARBE",
     "fdr": "FDR",
     "ineq": "INEQ",
@@ -62,17 +65,28 @@ class Slice:
         """The summarised cohorts, or all of them if there are none."""
         return np.flatnonzero(self["is_summarised"] | ~self["is_summarised"].any())
 
-    def fnmr_cost(self) -> tuple[float, float, float] | None:
-        """FNMR before and after at equal pooled FMR, and their ratio; None without mated pairs."""
-        original = self.variants()[0]
-        for prefix in ("mated_check_pooled_", "pooled_"):
-            if f"{prefix}fnmr" in self and np.isfinite(self[f"{prefix}fnmr"]):
-                before, after = (
-                    float(one[f"{prefix}false_nonmatches"]) for one in (original, self)
-                )
-                # With no errors before, the ratio is taken to one error.
-                return original[f"{prefix}fnmr"], self[f"{prefix}fnmr"], after / max(before, 1)
-        return None
+    def at_equal_fmr(self) -> "Slice":
+        """The first operating point at which the variants have one pooled FMR."""
+        return next((one for one in self.points() if np.isfinite(one["target_fmr"])), self)
+
+    def at_threshold(self, threshold: float) -> "Slice":
+        return next(one for one in self.points()[::-1] if one["threshold"] == threshold)
+
+    def rates(self, name: str) -> Rate:
+        """A rate for each cohort; for FMR, the one within it."""
+        parts = (self[name + end] for end in ENDS)
+        return Rate.from_ends(*(x.diagonal() if x.ndim == 2 else x for x in parts))
+
+    def summary(self, name: str, prefix: str = "") -> str:
+        """A ratio passes over cells with no errors, and is then only a lower bound."""
+        cells = self[f"{prefix}fmr"][np.ix_(*[self.summarised()] * 2)]
+        within, value = cells.diagonal(), self[prefix + name]
+        passed = {"ineq": cells, "ineq_within": within, "max_over_geomean": within}.get(name, 1)
+        return ">" * bool(np.any(passed == 0) and np.isfinite(value)) + summary(name, value)
+
+    def summary_with_interval(self, name: str) -> str:
+        ends = span(self[f"{name}_low"], self[f"{name}_high"], lambda end: summary(name, end))
+        return self.summary(name) + f" ({ends})" * (ends != BLANK)
 
     def farthest(self, distance: str, cohort: int) -> int | None:
         """The summarised cohort at the largest `distance` from this one."""
@@ -83,14 +97,14 @@ class Slice:
 
 def number(value: float, digits: int = 3) -> str:
     if not math.isfinite(value):
-        return BLANK
+        return BLANK if math.isnan(value) else "-" * bool(value < 0) + "\N{INFINITY}"
     if value == 0 or abs(value) >= 10**digits:
         return f"{value:,.0f}"
     value = float(f"{value:.{digits}g}")
     return f"{value:.{min(max(digits - 1 - math.floor(math.log10(abs(value)) + 1e-9), 0), 9)}f}"
 
 
-def percent(share: float) -> str:
+def percent(share: Any) -> str:
     return (
         f"{number(100 * share, 3 if abs(share) >= 0.1 else 2)}%" if math.isfinite(share) else BLANK
     )
@@ -106,8 +120,8 @@ def summary(name: str, value: float) -> str:
     return percent(value) if "fmr" in name or "fnmr" in name else number(value)
 
 
-def span(low: float, high: float, shown: Any = percent) -> str:
-    return f"{shown(low)} to {shown(high)}" if math.isfinite(low + high) else BLANK
+def span(low: Any, high: Any, shown: Any = percent) -> str:
+    return f"{shown(low)} to {shown(high)}" if not np.isnan([low, high]).any() else BLANK
 
 
 def p_value(value: float) -> str:

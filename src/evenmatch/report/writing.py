@@ -1,25 +1,29 @@
 """Everything that a run leaves for people and programs to read."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from evenmatch.inputs.tables import write_csv
 from evenmatch.report import plot
-from evenmatch.report.findings import Finding, corrections, findings, sufficiency
 from evenmatch.report.pages import data_url, render
-from evenmatch.report.tables import NAMING, as_json, tables
-from evenmatch.report.wording import Slice, number, summary
+from evenmatch.report.tables import NAMING, as_json, plain, tables
+from evenmatch.report.wording import Slice, number
+from evenmatch.roles import AUDIT, FOLD
 from evenmatch.storage.store import FORMAT, slug
+from evenmatch.verdicts.findings import Finding, findings, sufficiency
+from evenmatch.verdicts.limits import MET, NOT_MET, LimitCheck, by_limit
 
 if TYPE_CHECKING:
     from evenmatch.transforms import Transform
 
+_MOST_NAMED = 4
 _SUMMARISED = ("pooled_fmr", "pooled_fnmr", "garbe", "fdr", "ineq", "ineq_within")
 
 
@@ -31,7 +35,10 @@ class Report:
     audits: Sequence[xr.Dataset]  # the main one first
     transforms: dict[str, "Transform"] = field(default_factory=dict)  # by their file's name
     contracts: Sequence[dict[str, Any]] = ()
-    breaches: Sequence[str] = ()
+    limits: Mapping[tuple[str, str], Sequence[LimitCheck]] = field(
+        default_factory=dict
+    )  # by dataset and matcher
+    advice: Sequence[Finding] = ()  # on the main audit's transforms
     provenance: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -39,10 +46,37 @@ class Report:
         return any(results.attrs["synthetic"] for results in self.audits)
 
     def findings(self) -> list[Finding]:
-        breached = [
-            Finding("A limit is breached, beyond chance", one, "alarm") for one in self.breaches
+        return [*findings(self.audits[0]), *self.advice]
+
+    def limit_findings(self) -> Iterator[Finding]:
+        """One for each limit on each rally. It names the cohorts that do not meet it."""
+        for about, checks in self.limits.items():
+            for own in by_limit(checks):
+                verdict, named = own[0].verdict, [x for x in own if x.verdict != MET] or own[:1]
+                said = [*map(str, named[:_MOST_NAMED])]
+                said += [f"tables/limits.csv has {len(named) - len(said)} more."] * (
+                    len(named) > len(said)
+                )
+                where = (
+                    f"Judged on {', '.join(about)}, at the threshold {number(own[0].threshold, 4)}."
+                )
+                headline = (
+                    f"Limit {verdict}: {'; '.join(dict.fromkeys(x.requirement for x in own))}"
+                )
+                yield Finding(
+                    headline, " ".join([*said, where]), "good" if verdict == MET else "alarm"
+                )
+
+    def limit_rows(self) -> list[dict[str, Any]]:
+        return [
+            {"dataset": dataset, "matcher": matcher, **asdict(check), "said": str(check)}
+            for (dataset, matcher), checks in self.limits.items()
+            for check in checks
         ]
-        return [*breached, *findings(self.audits[0])]
+
+    def breaches(self) -> list[str]:
+        rows = (row for row in self.limit_rows() if row["verdict"] == NOT_MET)
+        return ["{dataset}, {matcher}: {said}".format_map(row) for row in rows]
 
     def summary(self) -> list[list[str]]:
         """A short table, with its head, for the terminal and Prefect's UI."""
@@ -53,10 +87,12 @@ class Report:
             name = (
                 attrs["dataset"]
                 + f", {attrs['matcher']}" * has_several
-                + f" ({attrs['role']})" * (attrs["role"] != "audit")
+                + f" ({attrs['role']})" * (attrs["role"] != AUDIT)
             )
-            for one in Slice(results).variants():
-                values = [_bound(key, one) + summary(key, one[key]) for key in _SUMMARISED]
+            first = Slice(results)
+            # A threshold that was given for the original says nothing of how a variant compares.
+            for one in [first, *first.at_equal_fmr().variants()[1:]]:
+                values = [one.summary(key) for key in _SUMMARISED]
                 rows.append(
                     [
                         name if one.variant == "original" else "",
@@ -73,6 +109,8 @@ class Report:
             (folder / name).mkdir()
         for name, table in tables(self.audits).items():
             write_csv(table, folder / "tables" / f"{name}.csv")
+        if rows := self.limit_rows():
+            write_csv(pd.DataFrame(rows).drop(columns="said"), folder / "tables" / "limits.csv")
         for name, transform in self.transforms.items():
             (folder / "transforms").mkdir(exist_ok=True)
             transform.save(folder / "transforms" / name)
@@ -80,8 +118,9 @@ class Report:
             "format": FORMAT,
             "study": self.title,
             "synthetic": self.is_synthetic,
-            "findings": [vars(one) for one in self.findings()],
-            "breaches": self.breaches,
+            "findings": [vars(one) for one in (*self.limit_findings(), *self.findings())],
+            "limits": [{key: plain(np.asarray(x)) for key, x in row.items()} for row in rows],
+            "breaches": self.breaches(),
             "contracts": self.contracts,
             "provenance": self.provenance,
             "audits": [
@@ -96,7 +135,9 @@ class Report:
                 name, subject = Path(subject).stem, self.transforms[subject]
                 options["is_synthetic"] = self.is_synthetic
             else:
-                name = ".".join([name_of(subject), *map(str, options.values())])
+                name = ".".join(
+                    [name_of(subject), *(str(x) for k, x in options.items() if k != "point")]
+                )
             content = getattr(plot, kind)(subject, **options)._repr_svg_().encode()
             (folder / "figures" / f"{name}.{kind}.svg").write_bytes(content)
             return data_url(content)
@@ -107,7 +148,6 @@ class Report:
             report=self,
             figure=figure,
             findings_of=findings,
-            corrections_of=corrections,
             sufficiency_of=sufficiency,
         )
 
@@ -115,16 +155,9 @@ class Report:
         """One audit for each dataset and matcher: the others differ only in their transforms."""
         firsts: dict[tuple[str, str], xr.Dataset] = {}
         for results in self.audits:
-            if results.attrs["role"] != "held-out half":
+            if results.attrs["role"] != FOLD:
                 firsts.setdefault((results.attrs["dataset"], results.attrs["matcher"]), results)
         return list(firsts.values())
-
-
-def _bound(name: str, audit: Slice) -> str:
-    """INEQ passes over cells with no errors, and is then only a lower bound."""
-    cells = audit["fmr"][np.ix_(*[audit.summarised()] * 2)]
-    passed_over = {"ineq": cells, "ineq_within": cells.diagonal()}.get(name, np.nan) == 0
-    return ">" if np.any(passed_over) and np.isfinite(audit[name]) else ""
 
 
 def name_of(results: xr.Dataset) -> str:

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -17,6 +18,7 @@ from evenmatch.report.wording import summary
 from evenmatch.runs.folder import RunFolder
 from evenmatch.runs.remeasuring import COLUMNS, rates_at
 from evenmatch.storage import files
+from evenmatch.verdicts.limits import NOT_MET
 
 PAGE, TABLE = "index.html", "drift.csv"
 
@@ -28,15 +30,21 @@ class Standing:
     rally: str
     time: str
     link: str
-    breaches: list[str]
+    limits: list[tuple[str, str]]  # each verdict, and what was said with it
     remarks: list[str]
     rows: list[list[Any]]
 
     def value(self, name: str, cohort: str = "") -> list[float]:
         return next((row[2:] for row in self.rows if row[:2] == [name, cohort]), [math.nan] * 3)
 
+    def figure(self, name: str, cohort: str = "") -> str:
+        """A ratio with no upper end has an empty cell, and is itself only a lower bound."""
+        value, _, high = self.value(name, cohort)
+        return ">" * (math.isinf(high) and math.isfinite(value)) + summary(name, value)
+
     def shown(self, name: str, cohort: str) -> str:
-        return "{} ({} to {})".format(*(summary(name, x) for x in self.value(name, cohort)))
+        low, high = (summary(name, end) for end in self.value(name, cohort)[1:])
+        return f"{self.figure(name, cohort)} ({low} to {high})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,21 +149,33 @@ def _frozen(members: list[tuple[RunFolder, dict[str, Any]]]) -> float:
     """The study's fixed threshold, or else the one that its first rally had when first audited."""
     if members[-1][1]["is_fixed"]:
         return float(members[-1][1]["threshold"])
+    return first_threshold([run for run, _ in members], members[-1][1])
 
-    def thresholds() -> Iterator[float]:
-        for run, now in members:
-            for version in run.with_history():
-                for then in version.record["facts"]["rallies"]:
-                    if all(then[key] == now[key] for key in ("matcher", "identity", "target")):
-                        yield then["threshold"]
 
-    return next(filter(math.isfinite, thresholds()), math.nan)
+def first_threshold(
+    runs: Sequence[RunFolder], like: dict[str, Any], transform: str | None = None
+) -> float:
+    """The runs' first for this matcher and target, after the transform if one is named."""
+    rallies = (
+        rally
+        for run in runs
+        for earlier in run.with_history()
+        for rally in earlier.record["facts"]["rallies"]
+        if all(rally[key] == like[key] for key in ("matcher", "identity", "target"))
+    )
+    found = (
+        one.get("after_transform", {}).get(transform, math.nan) if transform else one["threshold"]
+        for one in rallies
+    )
+    return next(filter(math.isfinite, found), math.nan)
 
 
 def _standing(
     run: RunFolder, rally: dict[str, Any], threshold: float, into: Path, *, is_named: bool
 ) -> Standing:
-    measured = files.fingerprint(rally["scores"][1], rally["settings"], threshold)
+    measured = files.fingerprint(
+        rally["scores"][1], rally["settings"], threshold, version("evenmatch")
+    )
     cache = run.private / "frozen" / f"{measured}.json"
     rows, remarks = files.read_json(cache), rally["remarks"]
     if rows is None:
@@ -165,9 +185,7 @@ def _standing(
             rows, remarks = [], [*remarks, str(why)]
     link = "./" + quote(Path(os.path.relpath(run.path / "report.html", into)).as_posix())
     name = rally["rally"] if is_named else os.path.relpath(run.path, into).replace("../", "")
-    breaches = [
-        one
-        for one in run.record["facts"]["breaches"]
-        if one.startswith(f"{rally['rally']}, {rally['matcher']}:")
-    ]
-    return Standing(name, run.record["time"], link, breaches, remarks, rows)
+    # Format 1 recorded only the limits that were not met.
+    about, breaches = f"{rally['rally']}, {rally['matcher']}:", run.record["facts"]["breaches"]
+    limits = rally.get("limits", [(NOT_MET, one) for one in breaches if one.startswith(about)])
+    return Standing(name, run.record["time"], link, limits, remarks, rows)

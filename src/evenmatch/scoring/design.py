@@ -23,13 +23,20 @@ def shares(population: Population, members: np.ndarray) -> tuple[np.ndarray, np.
     )
 
 
-def pairs_between(p: np.ndarray, q: np.ndarray, pq: np.ndarray) -> np.ndarray:
+def as_cells(ordered: np.ndarray, *, is_directed: bool = False) -> np.ndarray:
+    """Counts by (..., probe's cohort, reference's). Without roles, the two orders are one cell."""
+    if is_directed:
+        return ordered
+    return ordered + ordered.swapaxes(-1, -2) * ~np.eye(ordered.shape[-1], dtype=bool)
+
+
+def pairs_between(
+    p: np.ndarray, q: np.ndarray, pq: np.ndarray, *, is_directed: bool = False
+) -> np.ndarray:
     """Non-mated pairs (..., g, g), from each cohort's sums (..., g) of p, q and p q."""
-    pairs = p[..., :, None] * q[..., None, :]
-    pairs = pairs + pairs.swapaxes(-1, -2)
-    within = np.arange(p.shape[-1])
-    pairs[..., within, within] = p * q - pq
-    return pairs
+    pairs, within = p[..., :, None] * q[..., None, :], np.arange(p.shape[-1])
+    pairs[..., within, within] -= pq
+    return as_cells(pairs, is_directed=is_directed)
 
 
 def cohort_sums(population: Population, values: Sequence[np.ndarray]) -> list[np.ndarray]:

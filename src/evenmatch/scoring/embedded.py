@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
+from evenmatch.curation.placeholders import LEAST_HOLDERS, placeholders
 from evenmatch.errors import InputError
 from evenmatch.inputs.cohorts import refuse_rows, source_of
 from evenmatch.inputs.embeddings import enrolment
@@ -34,19 +35,28 @@ class Embedded:
     norms: np.ndarray
     labels: pd.DataFrame
     population: Population
+    placeholder: np.ndarray  # for each sample that holds one, the first row that does; else -1
 
     @classmethod
     def of(cls, embeddings: np.ndarray, labels: pd.DataFrame, population: Population) -> "Embedded":
-        """A row of NaN or zeros is a failure to enrol; any other that is not finite is refused."""
+        """NaN, zeros and placeholders are failures to enrol. Other rows must be finite."""
         is_enrolled, norms = enrolment(embeddings)
         population = population.enrolling(is_enrolled)
         if (is_broken := population.is_enrolled & ~np.isfinite(norms)).any():
             refuse_rows(labels, is_broken, "embedding", "holds infinity or some NaN")
+        placeholder = placeholders(embeddings, norms, population)
+        if held := (placeholder >= 0).sum():
+            note = (
+                f"{held:,} samples hold an embedding that {LEAST_HOLDERS} or more subjects share "
+                "exactly. That is a placeholder and no face, so they count as failures to enrol."
+            )
+            population = replace(population, notes=[*population.notes, note])
+            population = population.enrolling(placeholder < 0)
         if population.is_enrolled.sum() < 2:
             raise InputError(
                 f"{source_of(labels)}: fewer than two samples enrol, so there are no pairs."
             )
-        return cls(embeddings, norms, labels, population)
+        return cls(embeddings, norms, labels, population, placeholder)
 
     def variants(self, transforms: Sequence[Variant], workers: Workers) -> dict[str, Cosines]:
         names = [ORIGINAL, *(transform.method for transform in transforms)]
@@ -74,6 +84,17 @@ class Embedded:
         else:
             scores = score_pair_list(variants, self.labels, self.population, rounded, pairs)
         return replace(scores, points=replace(scores.points, thresholds=points.thresholds))
+
+    def comparable(
+        self, variants: Mapping[str, Cosines], points: OperatingPoints, pairs: pd.DataFrame | None
+    ) -> OperatingPoints:
+        """Variants are compared at equal FMR. Without a target, the first threshold gives one."""
+        if len(variants) < 2 or not points.thresholds or points.targets or points.wants_usual:
+            return points
+        first = OperatingPoints(thresholds=points.thresholds[:1])
+        found = self.score({ORIGINAL: variants[ORIGINAL]}, first, pairs=pairs).variants[ORIGINAL]
+        matches = (found.tail.score > found.threshold[0, 0]).sum()
+        return points.matching(int(matches), int(found.histogram[0].sum()))
 
     def _rescoring(self, transform: Variant) -> Rescoring:
         is_enrolled = self.population.is_enrolled

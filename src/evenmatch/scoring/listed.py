@@ -40,12 +40,14 @@ class Listed(Protocol):
 
     def chunks(self) -> Iterator[Chunk]: ...
 
+    def failures(self) -> Iterator[Chunk]: ...
+
 
 @dataclass(frozen=True, eq=False)
 class _Counts:
     histogram: np.ndarray
     moments: np.ndarray
-    comparisons: np.ndarray  # (subset, subject, cohort), non-mated
+    comparisons: np.ndarray  # (role, subset, subject, cohort), non-mated; probes come first
     appearances: np.ndarray  # (2, sample): as a probe, and as a reference
     mated: Pairs
 
@@ -63,7 +65,14 @@ def score_listed(
     counts = _count(listed, population, scale)
     if not scale.is_cosine:
         _refuse_reversed(counts, are_distances=sign < 0)
+    failed, is_blank = _failures(listed, population)
+    given = population
     population, is_complete = _as_compared(population, counts, listed.names_subjects)
+    # A closed matcher shows a failure to enrol by blank scores, or by leaving the sample out of
+    # what is otherwise every pair. A partial list leaves samples out for no such reason.
+    is_left_out = given.is_enrolled & ~population.is_enrolled
+    is_failure = is_left_out & (is_blank | is_complete) & (not scale.is_cosine)
+    has_roles = given.is_reference is not None
 
     pairs = counts.histogram.sum(axis=-1)
     points = points.settled(pairs[0].sum())
@@ -100,14 +109,22 @@ def score_listed(
         log.searches if log else None,
     )
     tally = "; ".join(f"{what}: {count:,}" for what, count in listed.tally.items())
+    notes = [f"Listed scores. {tally[:1].upper()}{tally[1:]}."]
+    if unlisted := (is_left_out & ~is_failure).sum():
+        notes.append(
+            f"Samples that are in no scored pair, and are not counted as failures: {unlisted:,}."
+        )
     return Scores(
         population,
         points,
         scale,
         {ORIGINAL: reductions},
-        comparisons=None if is_complete else counts.comparisons,
+        comparisons=None if is_complete else counts.comparisons.sum(axis=0),
+        probe_comparisons=counts.comparisons[0] if has_roles and not is_complete else None,
+        failed=failed,
+        failed_to_enrol=~given.is_enrolled | is_failure,
         names_subjects=listed.names_subjects,
-        notes=[f"Listed scores. {tally[:1].upper()}{tally[1:]}."],
+        notes=notes,
     )
 
 
@@ -121,6 +138,26 @@ def _chunks(listed: Listed, population: Population, sign: int) -> Iterator[Chunk
                 is_used &= is_reference[chunk.probe] != is_reference[chunk.reference]
             chunk = Chunk(*(column[is_used] for column in chunk))
         yield chunk if sign == 1 else chunk._replace(score=-chunk.score)
+
+
+def _failures(listed: Listed, population: Population) -> tuple[np.ndarray, np.ndarray]:
+    """`Scores.failed`, and for each sample whether it is in a failed comparison."""
+    subject, subjects = population.subject, len(population.subject_ids)
+    failed = np.zeros((len(population.subsets), 3, subjects), np.int64)
+    is_blank, is_reference = np.zeros(len(population), bool), population.is_reference
+    for probe, reference, _, is_mated in listed.failures():
+        is_asked = np.ones(len(probe), bool)
+        if is_reference is not None:
+            is_asked = is_reference[probe] != is_reference[reference]
+            probe, reference = np.where(is_reference[probe], [reference, probe], [probe, reference])
+        is_blank[probe[is_asked]] = is_blank[reference[is_asked]] = True
+        is_within = ~is_mated & (population.cohort[probe] == population.cohort[reference])
+        for subset, members in enumerate(population.subsets.values()):
+            is_in = is_asked & members[probe] & members[reference] if subset else is_asked
+            both = np.append(probe[is_in & is_within], reference[is_in & is_within])
+            kinds = probe[is_in], probe[is_in & is_mated], both
+            failed[subset] += [np.bincount(subject[rows], minlength=subjects) for rows in kinds]
+    return failed, is_blank
 
 
 def _count(listed: Listed, population: Population, scale: Scale) -> _Counts:
@@ -137,14 +174,13 @@ def _count(listed: Listed, population: Population, scale: Scale) -> _Counts:
     if not appearances.any():
         raise InputError("No score joins two samples that take part in the audit.")
 
-    comparisons = np.zeros(
-        (len(population.subsets), len(population.subject_ids), cohorts), np.int64
-    )
-    layers = met.reshape(len(population), -1, cohorts)
+    roles = population.is_reference
+    role = np.zeros(len(population), int) if roles is None else roles.astype(int)
+    shape = role.max() + 1, len(population.subsets), len(population.subject_ids), cohorts
+    comparisons, layers = np.zeros(shape, np.int64), met.reshape(len(population), -1, cohorts)
     for subset, members in enumerate(population.subsets.values()):
-        np.add.at(
-            comparisons[subset], population.subject[members], layers[members, subset:].sum(axis=1)
-        )
+        place = role[members], subset, population.subject[members]
+        np.add.at(comparisons, place, layers[members, subset:].sum(axis=1))
     histogram, moments = by_subset(histogram, population), by_subset(moments, population)
     return _Counts(histogram, moments, comparisons, appearances, Pairs.join(mated))
 

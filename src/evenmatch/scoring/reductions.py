@@ -119,6 +119,16 @@ class Scores:
     names_subjects: bool = True
     fold_accuracy: np.ndarray | None = None  # (variant, fold), for a pair list in folds
     notes: Sequence[str] = ()
+    probe_comparisons: np.ndarray | None = None  # with roles, those made as the probe
+    # (subset, 3, subject): listed comparisons with no score. Those of which the subject is the
+    # probe, the mated ones, and the non-mated ones within the cohort, on either side.
+    failed: np.ndarray | None = None
+    failed_to_enrol: np.ndarray | None = None  # (sample,), where a list leaves other samples out
+
+    @property
+    def has_no_template(self) -> np.ndarray:
+        given = self.failed_to_enrol
+        return ~self.population.is_enrolled if given is None else given
 
 
 @cache

@@ -25,6 +25,8 @@ class OperatingPoints:
 
     targets: tuple[float, ...] = ()
     thresholds: tuple[float, ...] = ()
+    wants_usual: bool = False  # the usual targets are still to be added before the thresholds
+    is_matched: bool = False  # the one target is the original's FMR at the first threshold
 
     @classmethod
     def of(cls, target_fmr: OneOrMore = None, threshold: OneOrMore = None) -> "OperatingPoints":
@@ -37,11 +39,21 @@ class OperatingPoints:
         return len(self.targets) + len(self.thresholds)
 
     def settled(self, nonmated_pairs: int) -> "OperatingPoints":
-        if len(self):
+        if len(self) and not self.wants_usual:
             return self
         first, *rarer = USUAL_TARGETS
         supported = (t for t in rarer if allowed_false_matches(t, nonmated_pairs) >= ENOUGH_ERRORS)
-        return replace(self, targets=(first, *supported))
+        return replace(self, targets=(first, *supported), wants_usual=False)
+
+    def also_at(self, threshold: float) -> "OperatingPoints":
+        """With one more fixed threshold, which takes the place of no other point."""
+        thresholds = tuple(dict.fromkeys([*self.thresholds, threshold]))
+        return replace(self, thresholds=thresholds, wants_usual=not len(self))
+
+    def matching(self, false_matches: int, pairs: int) -> "OperatingPoints":
+        """With the target that allows just these false matches."""
+        target = (min(false_matches, pairs - 1) + 0.5) / max(pairs, 1)
+        return replace(self, targets=(max(target, 1e-12),), is_matched=True)
 
 
 def allowed_false_matches(target: float, pairs: int) -> int:

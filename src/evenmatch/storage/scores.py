@@ -18,6 +18,7 @@ _PEOPLE = (
     "is_reference",
 )
 _ARRAYS = ("histogram", "moments", "floor", "threshold", "cohort_threshold")
+_OF_A_LIST = ("comparisons", "probe_comparisons", "failed", "failed_to_enrol", "fold_accuracy")
 _PAIRS = ("mated", "tail", "spots")
 _SEARCHES = [field.name for field in fields(Searches)]
 
@@ -25,7 +26,7 @@ _SEARCHES = [field.name for field in fields(Searches)]
 def save_scores(scores: Scores, location: str) -> None:
     population, variants = scores.population, list(scores.variants.values())
     arrays = {name: getattr(population, name) for name in _PEOPLE}
-    arrays |= {"comparisons": scores.comparisons, "fold_accuracy": scores.fold_accuracy}
+    arrays |= {name: getattr(scores, name) for name in _OF_A_LIST}
     arrays |= {name: [getattr(one, name) for one in variants] for name in _ARRAYS}
     if variants[0].searches:
         arrays |= {name: [getattr(one.searches, name) for one in variants] for name in _SEARCHES}
@@ -40,6 +41,7 @@ def save_scores(scores: Scores, location: str) -> None:
         "levels": [[column, list(names)] for column, names in population.levels.items()],
         "population_notes": list(population.notes),
         "points": [scores.points.targets, scores.points.thresholds],
+        "is_matched": scores.points.is_matched,
         "scale": asdict(scores.scale),
         "names_subjects": scores.names_subjects,
         "notes": list(scores.notes),
@@ -71,13 +73,13 @@ def load_scores(location: str) -> Scores:
         levels=dict(attrs["levels"]),
         notes=attrs["population_notes"],
     )
+    targets, thresholds = map(tuple, attrs["points"])
     return Scores(
         population,
-        OperatingPoints(*map(tuple, attrs["points"])),
+        OperatingPoints(targets, thresholds, is_matched=attrs.get("is_matched", False)),
         Scale(**attrs["scale"]),
         {name: reductions(place) for place, name in enumerate(attrs["variants"])},
-        comparisons=arrays.get("comparisons"),
         names_subjects=attrs["names_subjects"],
-        fold_accuracy=arrays.get("fold_accuracy"),
         notes=attrs["notes"],
+        **{name: arrays[name] for name in _OF_A_LIST if name in arrays},
     )

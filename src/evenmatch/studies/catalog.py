@@ -114,7 +114,7 @@ class MatcherEntry(Document):
 
 
 class Limits(Document):
-    """A run ends with status 3 if a value is past its limit beyond chance."""
+    """A run ends with status 3 if one is not met, and 4 if one is undecided or not measured."""
 
     garbe: FiniteFloat | None = None
     fdr: FiniteFloat | None = None
@@ -175,8 +175,6 @@ class Study(Document):
             yield ("by",), "fitting needs cohorts: name the columns in `by`."
         if self.mated and self.mated in (*self.datasets, self.fit):
             yield ("mated",), "name a dataset that the study does not use otherwise."
-        if self.limits != Limits() and not self.resamples:
-            yield ("limits",), "limits are judged by intervals, so resamples cannot be 0."
         if self.schedule:
             from cronsim import CronSim, CronSimError
 

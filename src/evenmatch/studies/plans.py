@@ -30,6 +30,10 @@ class Plan:
         return f"{self.study_name}: {self.arrival}" if self.arrival else self.study_name
 
     @property
+    def study_folder(self) -> Path:
+        return self.folder.parent.parent if self.arrival else self.folder
+
+    @property
     def store(self) -> str:
         named = self.catalog.store
         return files.join(self.base, named) if named else str(self.output / "store")

@@ -110,6 +110,10 @@ class Rally:
             )
         return Embedded.of(self.templates, self.labels, self.population)
 
+    @property
+    def placeholder(self) -> np.ndarray:
+        return self.embedded.placeholder if self.has_embeddings else np.full(len(self.place), -1)
+
     @cached_property
     def fingerprint(self) -> str:
         """Of the templates and of who they belong to. The gate is left out, as fits ignore it."""

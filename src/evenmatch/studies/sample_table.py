@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from evenmatch.curation.suspects import PLACEHOLDER
 from evenmatch.studies.rallies import Rally
 
 EXCLUDED, UNSCORED = "excluded", "no scores"
@@ -12,6 +13,7 @@ def sample_table(rally: Rally, is_scored: np.ndarray) -> pd.DataFrame:
     people, table = rally.population, rally.described().drop(columns="photo")
     table.insert(3, "cohort", np.array(people.cohorts, object)[people.cohort])
     table["status"] = np.where(people.is_enrolled & ~is_scored, UNSCORED, rally.status)
+    table.loc[rally.placeholder >= 0, "status"] = PLACEHOLDER
     table["is_compliant"], table["failed_checks"], table["not_assessed"] = None, "", ""
     excluded = rally.excluded.assign(status=EXCLUDED, is_compliant=None)
     if rally.assessment is not None:

@@ -48,8 +48,14 @@ class InRally:
         return self.listed.tally
 
     def chunks(self) -> Iterator[Chunk]:
+        return self._in_rally(self.listed.chunks())
+
+    def failures(self) -> Iterator[Chunk]:
+        return self._in_rally(self.listed.failures())
+
+    def _in_rally(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         row, subject = _rows_in(self.rally, len(self.listed.labels)), self.rally.population.subject
-        for chunk in self.listed.chunks():
+        for chunk in chunks:
             chunk = chunk._replace(probe=row.take(chunk.probe), reference=row.take(chunk.reference))
             if (row < 0).any():
                 is_used = (chunk.probe >= 0) & (chunk.reference >= 0)
@@ -77,15 +83,17 @@ def score_opaque(
 
 
 def compare_opaque(rally: Rally, matcher: Matcher, workers: Workers) -> Comparisons:
-    templates = np.asarray(rally.templates)
+    """A pair with a sample that did not enrol is a failed comparison."""
+    templates, is_enrolled = np.asarray(rally.templates), rally.population.is_enrolled
 
     def compare(pairs: np.ndarray) -> np.ndarray:
-        return np.array(
-            [matcher.compare(templates[i], templates[j]) for i, j in pairs.T.tolist()], float
-        )
+        scores, is_scored = np.full(pairs.shape[1], np.nan), is_enrolled[pairs].all(axis=0)
+        scored = pairs.T[is_scored].tolist()
+        scores[is_scored] = [matcher.compare(templates[i], templates[j]) for i, j in scored]
+        return scores
 
     def batches() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        for probe, reference in compared_pairs(rally):
+        for probe, reference in compared_pairs(rally, np.ones_like(is_enrolled)):
             jobs = np.array_split(
                 np.array([probe, reference]), len(probe) // _PAIRS_A_JOB + 1, axis=1
             )
@@ -94,15 +102,15 @@ def compare_opaque(rally: Rally, matcher: Matcher, workers: Workers) -> Comparis
     return spool(batches(), rally.labels)
 
 
-def compared_pairs(rally: Rally) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Every pair of enrolled samples that the protocol asks for, about a million at a time."""
+def compared_pairs(rally: Rally, members: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Every pair of these samples that the protocol asks for, about a million at a time."""
     people = rally.population
     if (pairs := pair_list(rally)) is not None:
         probe, reference = (pairs[side].to_numpy(np.int32) for side in ("probe", "reference"))
-        is_enrolled = people.is_enrolled[probe] & people.is_enrolled[reference]
-        yield probe[is_enrolled], reference[is_enrolled]
+        is_wanted = members[probe] & members[reference]
+        yield probe[is_wanted], reference[is_wanted]
         return
-    rows = np.flatnonzero(people.is_enrolled).astype(np.int32)
+    rows = np.flatnonzero(members).astype(np.int32)
     is_reference = people.is_reference
     probes, references = (
         (rows, rows)

@@ -3,16 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from evenmatch.roles import AUDIT, FOLD, HELD_OUT, SAME_SET
 from evenmatch.studies.catalog import Study
 from evenmatch.studies.rallies import Rally
-
-AUDIT, SAME_SET, HELD_OUT, FOLD, MATED_CHECK = (
-    "audit",
-    "same set",
-    "held out",
-    "held-out half",
-    "mated check",
-)
 
 
 @dataclass(frozen=True, eq=False)

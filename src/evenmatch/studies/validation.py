@@ -7,6 +7,8 @@ import numpy as np
 import xarray as xr
 
 from evenmatch.report.wording import Slice
+from evenmatch.roles import AUDIT, HELD_OUT, MATED_CHECK
+from evenmatch.verdicts.advice import Evidence
 
 if TYPE_CHECKING:
     from evenmatch.transforms import Transform
@@ -16,29 +18,28 @@ _RECORDED = ("threshold", "pooled_fmr", "garbe", "ineq", "ineq_within")
 
 def validated(transform: "Transform", held_out: Sequence[xr.Dataset]) -> "Transform":
     """The threshold becomes that of the first held-out rally; a half's comes from another fit."""
-    variants = [Slice(results, transform.method) for results in held_out]
-    ratios = [cost[2] for variant in variants if (cost := variant.fnmr_cost())]
+    variants = [Slice(results, transform.method).at_equal_fmr() for results in held_out]
+    evidence = list(map(_evidence, variants))
     thresholds = [
         variant["threshold"]
-        for variant in variants
-        if variant.results.attrs["role"] == "held out"
-        and variant["target_fmr"] == transform.target_fmr
+        for variant, seen in zip(variants, evidence, strict=True)
+        if seen.role == HELD_OUT and variant["target_fmr"] == transform.target_fmr
     ]
-    return transform.validated(
-        [_record(variant) for variant in variants],
-        threshold=thresholds[0] if thresholds else np.nan,
-        fnmr_ratio=max(ratios, default=None),
+    records = [_record(one) for one in variants if one.results.attrs["role"] != MATED_CHECK]
+    return transform.validated(evidence, records, thresholds[0] if thresholds else np.nan)
+
+
+def _evidence(variant: Slice) -> Evidence:
+    attrs, original = variant.results.attrs, variant.variants()[0]
+    role = HELD_OUT if attrs["role"] == AUDIT else attrs["role"]
+    return Evidence.of(
+        attrs["dataset"], role, original, variant, variant["cohort"], variant["is_summarised"]
     )
 
 
 def _record(variant: Slice) -> dict[str, Any]:
-    sides = zip(
-        ("before", "after"),
-        (variant.variants()[0], variant),
-        variant.fnmr_cost() or (np.nan, np.nan),
-        strict=False,
-    )
+    sides = {"before": variant.variants()[0], "after": variant}
     return {key: variant.results.attrs[key] for key in ("dataset", "fitted_on", "synthetic")} | {
-        side: {name: float(one[name]) for name in _RECORDED} | {"fnmr": float(fnmr)}
-        for side, one, fnmr in sides
+        side: {name: float(one[name]) for name in _RECORDED} | {"fnmr": float(one["pooled_fnmr"])}
+        for side, one in sides.items()
     }

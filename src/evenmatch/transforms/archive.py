@@ -16,7 +16,7 @@ import numpy as np
 from evenmatch import limits
 from evenmatch.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, EOFError, RuntimeError, MemoryError)
 
@@ -44,7 +44,7 @@ def opened(path: Path) -> Iterator[tuple[dict, dict]]:
             size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             limits.TRANSFORM_BYTES.enforce(size, str(path))
             facts = json.loads(content["facts"].tobytes())
-            if (version := facts.pop("format_version")) > FORMAT_VERSION:
+            if (version := facts["format_version"]) > FORMAT_VERSION:
                 raise InputError(
                     f"{path}: format version {version} is newer than the {FORMAT_VERSION} that "
                     "this evenmatch reads. Upgrade evenmatch."

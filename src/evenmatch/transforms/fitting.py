@@ -1,6 +1,7 @@
 """From labelled embeddings to a transform: list the candidates, try them, choose one."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Integral, Real
 
 import numpy as np
@@ -8,12 +9,14 @@ import numpy as np
 from evenmatch import limits
 from evenmatch.errors import InputError, suggest
 from evenmatch.population import LEAST_SUBJECTS, Population
+from evenmatch.scoring.thresholds import allowed_false_matches
 from evenmatch.transforms import linear
 from evenmatch.transforms.candidates import candidates_for
 from evenmatch.transforms.folds import Folds
-from evenmatch.transforms.judging import Comparison, Judge, Trial
+from evenmatch.transforms.judging import Comparison, Trial, trials_of
 from evenmatch.transforms.people import People, Samples
-from evenmatch.transforms.transform import NO_THRESHOLD, UNMEASURED, Footprint, Transform
+from evenmatch.transforms.transform import NO_THRESHOLD, Footprint, Transform
+from evenmatch.verdicts.advice import advise, declining
 
 METHODS = ("auto", "svd", "erase", "equalize")
 
@@ -32,8 +35,8 @@ def fit_transform(
 ) -> Transform:
     """Fit a correction on the enrolled samples of the cohorts that enter summaries.
 
-    Its cost in FNMR is measured on `mated` and on the fitting set's own mated pairs, at the
-    threshold that gives `target_fmr` on held-out fitting subjects. `matcher` is only recorded.
+    Its cost in FNMR is measured on `mated` and on held-out fitting subjects, each at the
+    threshold that gives `target_fmr` among those same people. `matcher` is only recorded.
     Raises InputError for unusable settings or arrays, and with fewer than two cohorts to compare.
     """
     _check_settings(method, target_fmr, fnmr_budget, shuffles, seed)
@@ -54,28 +57,39 @@ def fit_transform(
     # `svd` has nothing to choose, and needs only enough false matches to place a threshold.
     count, false_matches = (2, 80) if method == "svd" else (4, 4000)
     folds = Folds.draw(people, rng, folds=count, pairs_wanted=false_matches / target_fmr)
-    judge = Judge(folds, others, float(target_fmr), seed)
     candidates = candidates_for(method, folds, clustering, target_fmr, rng)
-    original, *trials = map(judge.trial, candidates)
-    is_unfair = judge.is_unfair(original)
-    comparison = Comparison(original, trials, judge.mated_pairs, fnmr_budget, is_unfair)
+    cohorts = tuple(np.array(population.cohorts, object)[is_summarised])
+    blocks = Folds.blocks(others, rng) if others and others.mated_pairs.size else None
+    original, *trials = trials_of(candidates, folds, blocks, cohorts, float(target_fmr), seed)
+    # The folds meet each of the fitting set's own mated pairs several times, or not at all.
+    pairs = [one.mated_pairs.shape[1] for one in (people, others) if one]
+    misses = [
+        np.nan_to_num(one.fnmr[0]) * n for one, n in zip(original.evidence, pairs, strict=False)
+    ]
+    comparison = Comparison(original, trials, fnmr_budget, misses)
     chosen = comparison.choose(may_decline=method == "auto")
 
     correction = chosen.candidate.correction
     removed = correction.directions[correction.gains == 0]
+    is_gentle = chosen.candidate.is_gentle
+    is_supported = allowed_false_matches(target_fmr, folds.distinct_pairs) > 0
     return Transform(
         method=method,
         chosen=chosen.candidate.name,
         correction=correction,
         matcher=matcher,
-        cohorts=tuple(np.array(population.cohorts, object)[is_summarised]),
+        cohorts=cohorts,
         target_fmr=float(target_fmr),
-        threshold=chosen.threshold if judge.supports_target else np.nan,
+        threshold=chosen.threshold if is_supported else np.nan,
         fnmr_budget=float(fnmr_budget),
-        fnmr_ratio=comparison.cost(chosen),
-        is_helpful=comparison.helps(chosen),
-        is_risky=comparison.is_risky(chosen),
-        fitting_notes=tuple(_notes(judge, comparison, chosen)),
+        is_gentle=is_gentle,
+        evidence=tuple(chosen.evidence),
+        advice=(
+            declining(_why_none(comparison))
+            if chosen is original
+            else advise(chosen.evidence, budget=fnmr_budget, is_gentle=is_gentle)
+        ),
+        fitting_notes=tuple(_notes(folds, chosen, target_fmr, is_supported=is_supported)),
         candidates=comparison.table(chosen),
         clustering=clustering.assign(is_removed=((people.axes @ removed.T) ** 2).sum(axis=1) > 0.5),
         footprint=Footprint.of(samples),
@@ -83,62 +97,40 @@ def fit_transform(
 
 
 def _mated_people(mated: Samples, fitting: Samples) -> People:
-    """The subjects with several samples. Those of the fitting set are cross-validated instead."""
+    """The samples of the fitting set are left out, as they are cross-validated instead."""
     population = mated.population
-    is_repeated = population.samples_per_subject(population.is_enrolled) > 1
-    if not is_repeated.any():
+    if population.samples_per_subject(population.is_enrolled).max() < 2:
         raise InputError("mated: no subject has two enrolled samples, so there is no mated pair.")
-    return mated.people(is_repeated[population.subject] & ~np.isin(mated.hashes, fitting.hashes))
+    people = mated.people(~np.isin(mated.hashes, fitting.hashes))
+    return replace(people, subject_cohort=0 * people.subject_cohort)
 
 
-def _notes(judge: Judge, comparison: Comparison, chosen: Trial) -> Iterator[str]:
-    is_none = chosen is comparison.original
+def _why_none(comparison: Comparison) -> str:
     if not comparison.is_unfair:
-        yield (
-            "No correction is recommended: among the fitting subjects, the cohorts' FMRs differ "
-            "by no more than chance."
+        return "Among the fitting subjects, the cohorts' FMRs differ by no more than chance."
+    if any(map(comparison.helps, comparison.trials)):
+        return (
+            f"None that helps is known to keep FNMR within {comparison.budget:g} times the "
+            "original's."
         )
-    elif is_none and any(map(comparison.helps, comparison.trials)):
-        yield (
-            "No correction is recommended: none that helps is known to keep FNMR within "
-            f"{comparison.budget:g} times the original's."
-        )
-    elif not comparison.helps(chosen):
-        yield "No correction is recommended: none that was tried lowers GARBE beyond chance."
+    return "None that was tried lowers GARBE beyond chance and spares the worst cohort."
 
-    correction = chosen.candidate.correction
-    if not comparison.is_cost_measured:
-        why = (
-            f"poorly measured: without a correction, {judge.mated_pairs:,} mated pairs give only "
-            f"{comparison.original.misses:.0f} false non-matches."
-            if judge.mated_pairs
-            else "unmeasured: there were no mated pairs."
-        )
-        if is_none:
-            risk = ""
-        elif chosen.candidate.is_gentle:
-            risk = " It keeps to low rank, which seldom costs much."
-        else:
-            risk = (
-                f" It is not recommended: it removes {correction.rank} of "
-                f"{correction.directions.shape[1]} dimensions, and could ruin recognition."
-            )
-        yield f"{UNMEASURED} {why}{risk}"
 
-    if correction.offset is not None:
+def _notes(folds: Folds, chosen: Trial, target_fmr: float, *, is_supported: bool) -> Iterator[str]:
+    if chosen.candidate.correction.offset is not None:
         yield (
             "It estimates each face's cohort internally, which some laws restrict. Its offsets "
             "were tuned on the cross-validated scores, so only other people can show its fairness."
         )
-    if not judge.supports_target:
+    if not is_supported:
         yield (
-            f"{NO_THRESHOLD}: FMR {judge.target_fmr:g} needs {1 / judge.target_fmr:,.0f} "
-            f"non-mated pairs, and cross-validation had {judge.folds.distinct_pairs:,}."
+            f"{NO_THRESHOLD}: FMR {target_fmr:g} needs {1 / target_fmr:,.0f} "
+            f"non-mated pairs, and cross-validation had {folds.distinct_pairs:,}."
         )
-    if judge.fairness_fmr > judge.target_fmr:
+    if (loose := folds.telling_fmr(target_fmr)) > target_fmr:
         yield (
-            f"The candidates' fairness was compared at FMR {judge.fairness_fmr:g}: at "
-            f"{judge.target_fmr:g} the fitting subjects give too few false matches."
+            f"The candidates' fairness was compared at FMR {loose:g}: at "
+            f"{target_fmr:g} the fitting subjects give too few false matches."
         )
 
 

@@ -12,6 +12,7 @@ from evenmatch.transforms.people import People
 
 _MOST_ROUNDS = 5
 _MOST_HELD_OUT = 1500  # samples in a fold, whose pairs are all scored at once
+_MOST_BLOCK_PAIRS, _LEAST_IN_A_BLOCK = 6_000_000, 100
 _ERRORS_A_CELL = 30
 _LOOSEST_FMR = 0.02
 
@@ -38,6 +39,15 @@ class Folds:
             held_out += [np.flatnonzero(part == one) for one in range(min(parts, missing))]
         return cls(people, held_out)
 
+    @classmethod
+    def blocks(cls, people: People, rng: np.random.Generator) -> "Folds":
+        """For people that no fit sees: one fold, or as many as keep their pairs few enough."""
+        samples, subjects = len(people.subject), len(people.subject_cohort)
+        parts = min(ceil(samples**2 / 2 / _MOST_BLOCK_PAIRS), ceil(samples / _LEAST_IN_A_BLOCK))
+        part = (rng.permutation(subjects) % parts)[people.subject]
+        order = np.argsort(part, kind="stable")
+        return cls(people, np.split(order, np.bincount(part).cumsum()[:-1]))
+
     def training_sets(self) -> Iterator[People]:
         for samples in self.held_out:
             yield self.people.only(~np.isin(np.arange(len(self.people.subject)), samples))
@@ -55,9 +65,11 @@ class Folds:
     @cached_property
     def pairs(self) -> np.ndarray:
         """The seats of each non-mated pair: (2, pairs)."""
-        starts = np.searchsorted(self.fold, np.arange(len(self.held_out))).astype(np.int32)
-        seats = (np.array(np.nonzero(mask), np.int32) for mask in self._is_nonmated)
-        return np.hstack([local + start for local, start in zip(seats, starts, strict=True)])
+        return self._seats(self._is_nonmated)
+
+    @cached_property
+    def mated_pairs(self) -> np.ndarray:
+        return self._seats(self._is_mated)
 
     @cached_property
     def distinct_pairs(self) -> int:
@@ -72,31 +84,36 @@ class Folds:
         return max(target_fmr, float(f"{min(needed, _LOOSEST_FMR):.1g}"))
 
     def scores(self, corrections: Sequence[Correction]) -> tuple[np.ndarray, np.ndarray]:
-        """Given each fold's correction, score the non-mated `pairs`, and the mated pairs."""
+        """Given each fold's correction, score the non-mated `pairs` and the `mated_pairs`."""
         nonmated, mated = [], []
-        for samples, mask, correction in zip(
-            self.held_out, self._is_nonmated, corrections, strict=True
+        for samples, is_nonmated, is_mated, correction in zip(
+            self.held_out, self._is_nonmated, self._is_mated, corrections, strict=True
         ):
             units = self.people.units[samples]
             probe, reference = (correction.vectors(units, side).astype("f4") for side in SIDES)
             tile = probe @ reference.T
-            nonmated.append(tile[mask])
-            mated.append(tile[np.triu(~mask, 1)])
+            nonmated.append(tile[is_nonmated])
+            mated.append(tile[is_mated])
         return np.concatenate(nonmated), np.concatenate(mated)
-
-    def trials(self, subject_cohort: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """Ordered non-mated pairs in each cell (g, g), under any labels and subject weights."""
-        folds, cohorts = len(self.held_out), len(self.people.cohort_sizes)
-        cohort, weight = subject_cohort[self.subject], weight[self.subject]
-        seats = np.bincount(self.fold * cohorts + cohort, weight, folds * cohorts)
-        seats = seats.reshape(folds, cohorts)
-        same_subject = weight**2 * np.bincount(self.people.subject)[self.subject]
-        return seats.T @ seats - np.diag(np.bincount(cohort, same_subject, cohorts))
 
     @cached_property
     def cell_pairs(self) -> np.ndarray:
-        """`trials`, for the people as they are."""
-        return self.trials(self.people.subject_cohort, np.ones(len(self.people.subject_cohort)))
+        """Ordered non-mated pairs in each cell (g, g)."""
+        folds, cohorts = len(self.held_out), len(self.people.cohort_sizes)
+        cohort = self.people.subject_cohort[self.subject]
+        seats = np.bincount(self.fold * cohorts + cohort, minlength=folds * cohorts)
+        seats = seats.reshape(folds, cohorts)
+        same_subject = np.bincount(self.people.subject)[self.subject]
+        return seats.T @ seats - np.diag(np.bincount(cohort, same_subject, cohorts))
+
+    def _seats(self, masks: Sequence[np.ndarray]) -> np.ndarray:
+        starts = np.searchsorted(self.fold, np.arange(len(self.held_out))).astype(np.int32)
+        seats = (np.array(np.nonzero(mask), np.int32) for mask in masks)
+        return np.hstack([local + start for local, start in zip(seats, starts, strict=True)])
+
+    @cached_property
+    def _is_mated(self) -> list[np.ndarray]:
+        return [np.triu(~mask, 1) for mask in self._is_nonmated]
 
     @cached_property
     def _is_nonmated(self) -> list[np.ndarray]:

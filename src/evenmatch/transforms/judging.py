@@ -1,102 +1,144 @@
 """What each candidate correction gains and costs on unseen people, and which to choose."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from evenmatch.measures.fairness import gini, ratio
-from evenmatch.scoring.thresholds import allowed_false_matches
+from evenmatch.inputs.comparisons import Chunk
+from evenmatch.measures.fairness import Weights
+from evenmatch.measures.intervals import ENDS, Values
+from evenmatch.measures.resampling import Resampling
+from evenmatch.measures.verification import Verification
+from evenmatch.measures.view import View
+from evenmatch.population import UNLABELLED, Population
+from evenmatch.roles import CROSS_VALIDATION, MATED_CHECK
+from evenmatch.scoring.listed import score_listed
+from evenmatch.scoring.reductions import ORIGINAL, Scale, Scores
+from evenmatch.scoring.thresholds import OperatingPoints
 from evenmatch.transforms.candidates import Candidate
-from evenmatch.transforms.correction import SIDES
-from evenmatch.transforms.folds import Folds, both_ways, threshold_for
-from evenmatch.transforms.people import People
-from evenmatch.transforms.vectors import paired
+from evenmatch.transforms.correction import Correction
+from evenmatch.transforms.folds import Folds
+from evenmatch.verdicts.advice import Evidence
+from evenmatch.verdicts.limits import NOT_MET
 
 _RESAMPLES = 200
-_SURE = 2  # standard errors
-_LEAST_MISSES = 10  # with fewer false non-matches, a ratio near the budget cannot be seen
+_UNFAIR = 0.01  # the p-value below which there is something to correct
+_LEAST_MISSES = 10  # with fewer false non-matches, costs cannot rank the candidates
+_TELLING_ERRORS = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A candidate's cross-validated results."""
+    """A candidate's results on people that it was not fitted on."""
 
     candidate: Candidate
     threshold: float
-    false_matches: np.ndarray  # their subjects: (2, errors)
-    fmr: np.ndarray  # (g, g)
-    misses: float  # false non-matches
-    resampled_garbe: np.ndarray
-
-    @property
-    def garbe(self) -> float:
-        return float(gini(self.fmr.ravel()))
+    fairness: Values  # the results' variables, at the FMR at which cohorts are compared
+    evidence: Sequence[Evidence]  # the cross-validation's, then the mated dataset's
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
-    """Tries every candidate on the same folds, mated pairs and resamples."""
+class _FoldScores:
+    """The folds' pairs as a list of scores, so that they are measured as any audit is."""
 
     folds: Folds
-    mated: People | None
-    target_fmr: float
-    seed: int
+    scores: tuple[np.ndarray, np.ndarray]
+    names_subjects: bool = True
+    tally: Mapping[str, int] = field(default_factory=dict)
 
-    @cached_property
-    def mated_pairs(self) -> int:
-        sets = filter(None, [self.folds.people, self.mated])
-        return sum(people.mated_pairs.shape[1] for people in sets)
-
-    @cached_property
-    def fairness_fmr(self) -> float:
-        return self.folds.telling_fmr(self.target_fmr)
-
-    @property
-    def supports_target(self) -> bool:
-        return allowed_false_matches(self.target_fmr, self.folds.distinct_pairs) > 0
-
-    def trial(self, candidate: Candidate) -> Trial:
-        nonmated, mated = self.folds.scores(candidate.corrections[:-1])
-        threshold, loose = (
-            threshold_for(nonmated, allowed_false_matches(fmr, len(nonmated)))
-            for fmr in (self.target_fmr, self.fairness_fmr)
+    def chunks(self) -> Iterator[Chunk]:
+        kinds = zip(
+            (self.folds.pairs, self.folds.mated_pairs), self.scores, (False, True), strict=True
         )
-        errors = self.folds.subject[self.folds.pairs[:, nonmated > loose]]
-        # The folds meet each of the fitting set's own mated pairs several times, or not at all.
-        own_pairs = self.folds.people.mated_pairs.shape[1]
-        misses = float((mated <= threshold).sum() * own_pairs / max(len(mated), 1))
-        if self.mated is not None:
-            probe, reference = (candidate.correction.vectors(self.mated.units, s) for s in SIDES)
-            misses += int((paired(probe, reference, self.mated.mated_pairs) <= threshold).sum())
+        for pairs, scores, is_mated in kinds:
+            yield Chunk(pairs[0], pairs[1], scores, np.full(len(scores), is_mated))
 
-        cohort = self.folds.people.subject_cohort
-        rng = np.random.default_rng(self.seed)
-        doubled = (2 * rng.integers(2, size=len(cohort)) for _ in range(_RESAMPLES))
-        resampled = np.array([self._rates(errors, cohort, weight).ravel() for weight in doubled])
-        fmr = self._rates(errors, cohort, np.ones(len(cohort)))
-        return Trial(candidate, threshold, errors, fmr, misses, gini(resampled))
+    def failures(self) -> Iterator[Chunk]:
+        return iter(())
 
-    def is_unfair(self, trial: Trial) -> bool:
-        """Whether its GARBE exceeds that of every shuffled labelling."""
-        rng = np.random.default_rng(self.seed)
-        cohort = self.folds.people.subject_cohort
-        errors, everyone = trial.false_matches, np.ones(len(cohort))
-        shuffled = (rng.permutation(cohort) for _ in range(_RESAMPLES))
-        by_chance = gini(np.array([self._rates(errors, one, everyone).ravel() for one in shuffled]))
-        return bool((trial.garbe > by_chance).all())
 
-    def _rates(self, errors: np.ndarray, cohort: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        trials = self.folds.trials(cohort, weight)
-        first, second = errors
-        found = both_ways(
-            cohort[first], cohort[second], weight[first] * weight[second], len(trials)
+def trials_of(
+    candidates: Sequence[Candidate],
+    folds: Folds,
+    mated: Folds | None,
+    cohorts: Sequence[str],
+    target_fmr: float,
+    seed: int,
+) -> list[Trial]:
+    """Every candidate meets the same pairs and resamples. The first is no correction."""
+    resampling, loose = Resampling(_RESAMPLES, seed), folds.telling_fmr(target_fmr)
+    seats = _seated(folds, cohorts, loose)
+    by_fold = [one.corrections[:-1] for one in candidates]
+    own = _measured(folds, seats, by_fold, OperatingPoints.of([target_fmr, loose]), resampling)
+    others: Sequence[list[Values] | None] = [None] * len(candidates)
+    if mated is not None:
+        whole = [[one.correction] * len(mated.held_out) for one in candidates]
+        points = OperatingPoints.of(target_fmr)
+        others = _measured(mated, _seated(mated, ["all"], 1), whole, points, resampling)
+
+    def trial(place: int) -> Trial:
+        (first, after), names = (own[0], own[place]), seats.cohorts
+        chosen = seats.is_summarised(seats.is_enrolled)
+        at_target, at_loose = (
+            Evidence.of(
+                "the fitting subjects, cross-validated",
+                CROSS_VALIDATION,
+                first[k],
+                after[k],
+                names,
+                chosen,
+            )
+            for k in (0, -1)
         )
-        # In a cell too small to expect an error, a single one would outweigh all the rest.
-        is_telling = self.folds.cell_pairs * self.fairness_fmr >= 2
-        return found / np.where(is_telling & (trials > 0), trials, np.nan)
+        gain = {name: getattr(at_loose, name) for name in ("garbe", "garbe_change", "worst_fmr")}
+        evidence = [replace(at_target, **gain)]
+        if (before := others[0]) and (there := others[place]):
+            nobody = np.zeros(1, bool)
+            evidence.append(
+                Evidence.of("the mated dataset", MATED_CHECK, before[0], there[0], ["all"], nobody)
+            )
+        return Trial(candidates[place], float(after[0]["threshold"]), after[-1], evidence)
+
+    return list(map(trial, range(len(candidates))))
+
+
+def _seated(folds: Folds, cohorts: Sequence[str], fmr: float) -> Population:
+    """In a cohort too small to expect an error, a single one would outweigh all the rest."""
+    is_telling = folds.cell_pairs.diagonal() * fmr >= _TELLING_ERRORS
+    is_telling |= is_telling.sum() < 2
+    names = [
+        name if is_kept else UNLABELLED for name, is_kept in zip(cohorts, is_telling, strict=True)
+    ]
+    cohort, is_seated = folds.people.subject_cohort, np.ones(len(folds.subject), bool)
+    return Population(folds.subject, np.arange(len(cohort)), cohort, names, {}, is_seated)
+
+
+def _measured(
+    folds: Folds,
+    seats: Population,
+    corrections: Sequence[Sequence[Correction]],
+    points: OperatingPoints,
+    resampling: Resampling,
+) -> list[list[Values]]:
+    """For each candidate and operating point, its values and their changes from the first's."""
+
+    def score(by_fold: Sequence[Correction]) -> Scores:
+        return score_listed(_FoldScores(folds, folds.scores(by_fold)), seats, points, Scale())
+
+    # The first finds the pairs, which the others then share.
+    scored = [score(corrections[0]), *resampling.workers.run_here(score, corrections[1:])]
+    variants = {str(k) if k else ORIGINAL: one.variants[ORIGINAL] for k, one in enumerate(scored)}
+    scores = replace(scored[0], variants=variants)
+    audits = (
+        Verification(View(scores, one, 0), Weights(), resampling) for one in variants.values()
+    )
+    found = [[audit.point(place) for place in range(len(points))] for audit in audits]
+    return [
+        [after.values | after.changes(before) for before, after in zip(found[0], one, strict=True)]
+        for one in found
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,27 +147,23 @@ class Comparison:
 
     original: Trial
     trials: Sequence[Trial]
-    mated_pairs: int
     budget: float
-    is_unfair: bool  # the original, beyond chance
+    misses: Sequence[float]  # the original's false non-matches behind each kind of evidence
+
+    @property
+    def is_unfair(self) -> bool:
+        return bool(self.original.fairness["garbe_p_value"] <= _UNFAIR)
 
     @property
     def is_cost_measured(self) -> bool:
-        return self.original.misses >= _LEAST_MISSES
+        return max(self.misses) >= _LEAST_MISSES
 
-    def cost(self, trial: Trial) -> float:
-        """FNMR over the original's. Where that has no error, it is taken to have half of one."""
-        if not self.mated_pairs:
-            return np.nan
-        return max(trial.misses, 0.5) / max(self.original.misses, 0.5)
-
-    def is_risky(self, trial: Trial) -> bool:
-        return not (self.is_cost_measured or trial.candidate.is_gentle)
+    def costed(self, trial: Trial) -> Evidence:
+        """Candidates are ranked by the mated pairs that hold the most errors."""
+        return trial.evidence[int(np.argmax(self.misses))]
 
     def helps(self, trial: Trial) -> bool:
-        """Whether GARBE falls beyond chance, by the double-or-nothing bootstrap."""
-        falls = pd.Series(self.original.resampled_garbe - trial.resampled_garbe)
-        return self.is_unfair and bool(self.original.garbe - trial.garbe > _SURE * falls.std())
+        return self.is_unfair and trial.evidence[0].helps
 
     def price(self, trial: Trial) -> float:
         """Lower is better: GARBE over all cells and over the diagonal, weighed by cost.
@@ -133,15 +171,20 @@ class Comparison:
         A candidate that spends the whole budget must be twice as fair as one that spends none,
         and one that lowers FNMR gets some credit. Fewer directions are quicker to score.
         """
-        unfairness = np.nansum([trial.garbe, gini(trial.fmr.diagonal())])
-        cost = self.cost(trial) if self.is_cost_measured else 1
+        unfairness = np.nansum([trial.fairness["garbe"], trial.fairness["garbe_within"]])
+        cost = self.costed(trial).cost[0] if self.is_cost_measured else 1
         weight = np.sqrt(cost) if cost <= 1 else 1 + (cost - 1) / max(self.budget - 1, 1e-9)
         return unfairness * weight * (1 + len(trial.candidate.correction.gains) / 250)
 
     def choose(self, *, may_decline: bool) -> Trial:
         """The best candidate that helps and is safe; failing that, none or the least bad."""
-        known = [trial for trial in self.trials if not self.is_risky(trial)]
-        safe = [trial for trial in known if not self.cost(trial) > self.budget]
+        known = [one for one in self.trials if self.is_cost_measured or one.candidate.is_gentle]
+        safe = [
+            one
+            for one in known
+            if not self.costed(one).cost[0] > self.budget
+            and all(seen.within(self.budget) != NOT_MET for seen in one.evidence)
+        ]
         good = [trial for trial in safe if self.helps(trial)]
         fallback = [self.original] if may_decline else safe or known or self.trials
         return min(good or fallback, key=self.price)
@@ -151,11 +194,12 @@ class Comparison:
             {
                 "name": trial.candidate.name,
                 "rank": trial.candidate.correction.rank,
-                "garbe": trial.garbe,
-                "ineq": float(ratio(trial.fmr.ravel())),
-                "ineq_within": float(ratio(trial.fmr.diagonal())),
-                "fnmr": trial.misses / (self.mated_pairs or np.nan),
-                "fnmr_ratio": self.cost(trial),
+                **{name: float(trial.fairness[name]) for name in ("garbe", "ineq", "ineq_within")},
+                "fnmr": self.costed(trial).fnmr[1],
+                **{
+                    f"fnmr_ratio{end}": x
+                    for end, x in zip(ENDS, self.costed(trial).cost, strict=True)
+                },
                 "is_chosen": trial is chosen,
             }
             for trial in (self.original, *self.trials)

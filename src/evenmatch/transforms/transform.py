@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from hashlib import blake2b, sha256
 from os import PathLike
 from pathlib import Path
@@ -11,15 +11,16 @@ import numpy as np
 import pandas as pd
 
 from evenmatch.errors import InputError
+from evenmatch.roles import MATED_CHECK
 from evenmatch.scoring.rescoring import Rescoring
 from evenmatch.transforms import archive
 from evenmatch.transforms.correction import SIDES, Classifier, Correction, Offset
 from evenmatch.transforms.people import Samples
 from evenmatch.transforms.vectors import as_embeddings, blocks, row_hashes, short_hashes, unit
+from evenmatch.verdicts.advice import RECOMMENDED, UNDECIDED, Advice, Evidence, advise, declining
+from evenmatch.verdicts.limits import NOT_MET
 
-# How the notes begin that a later validation can make untrue.
-UNMEASURED = "The cost in FNMR is"
-NO_THRESHOLD = "It has no threshold"
+NO_THRESHOLD = "It has no threshold"  # how a note begins that a later validation can make untrue
 _TABLES = ("candidates", "clustering")
 
 
@@ -58,9 +59,9 @@ class Transform:
     target_fmr: float
     threshold: float  # for target_fmr, on the transformed scores; NaN if the data was too small
     fnmr_budget: float
-    fnmr_ratio: float  # the highest measured; NaN if none was
-    is_helpful: bool = field(repr=False)  # lowers GARBE beyond chance
-    is_risky: bool = field(repr=False)  # strong, and its cost is not known
+    is_gentle: bool = field(repr=False)  # of low rank, which seldom costs much
+    advice: Advice = field(repr=False)
+    evidence: tuple[Evidence, ...] = field(repr=False)
     fitting_notes: tuple[str, ...] = field(repr=False)
     candidates: pd.DataFrame = field(repr=False)
     clustering: pd.DataFrame = field(repr=False)
@@ -78,16 +79,23 @@ class Transform:
         return self.correction.rank
 
     @property
+    def fnmr_ratio(self) -> float:
+        """Its cost: FNMR over the original's, at equal pooled FMR. NaN if it was not measured."""
+        return self.advice.cost
+
+    @property
     def breaches_budget(self) -> bool:
-        return bool(self.fnmr_ratio > self.fnmr_budget)
+        return self.advice.budget == NOT_MET
 
     @property
     def is_recommended(self) -> bool:
-        return self.is_helpful and not (self.is_risky or self.breaches_budget)
+        return self.advice.verdict == RECOMMENDED
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return ((self._breach,) if self.breaches_budget else ()) + self.fitting_notes
+        """The verdict with its grounds, then what else the fit had to say."""
+        said = self.advice.finding(self.method)
+        return f"{said.headline}. {said.detail}".strip(), *self.fitting_notes
 
     @property
     def fingerprint(self) -> str:
@@ -133,19 +141,25 @@ class Transform:
         )
 
     def validated(
-        self, records: Sequence[dict], *, threshold: float, fnmr_ratio: float | None
+        self, evidence: Sequence[Evidence], records: Sequence[dict] = (), threshold: float = np.nan
     ) -> "Transform":
-        """Return it with held-out results on record. A good result never clears a breach."""
-        ratio = np.nan if fnmr_ratio is None else fnmr_ratio
-        measured = {NO_THRESHOLD: threshold, UNMEASURED: ratio}
-        outdated = tuple(note for note, value in measured.items() if not np.isnan(value))
+        """Return it with held-out results on record, and the verdict that they lead to."""
+        advice, has_threshold = self.advice, not np.isnan(threshold)
+        if evidence and self.chosen != "none":
+            advice = advise(
+                self.evidence, evidence, budget=self.fnmr_budget, is_gentle=self.is_gentle
+            )
         return replace(
             self,
+            advice=advice,
+            evidence=(*self.evidence, *evidence),
             validation=[*self.validation, *json.loads(json.dumps(list(records)))],
-            threshold=self.threshold if np.isnan(threshold) else float(threshold),
-            fnmr_ratio=float(np.fmax(self.fnmr_ratio, ratio)),
-            is_risky=self.is_risky and bool(np.isnan(ratio)),
-            fitting_notes=tuple(n for n in self.fitting_notes if not n.startswith(outdated)),
+            threshold=float(threshold) if has_threshold else self.threshold,
+            fitting_notes=tuple(
+                note
+                for note in self.fitting_notes
+                if not (has_threshold and note.startswith(NO_THRESHOLD))
+            ),
         )
 
     def was_fitted_on(self, subject_ids: Iterable[object]) -> np.ndarray:
@@ -162,7 +176,9 @@ class Transform:
 
         self._enforce_budget(ignore_budget)
         shown = ("chosen", "matcher", "target_fmr", "threshold", "breaches_budget", "fingerprint")
-        facts = {name: str(getattr(self, name)) for name in shown}
+        facts = {name: str(getattr(self, name)) for name in shown} | {
+            "verdict": self.advice.verdict
+        }
         archive.write_whole(Path(path), network(self.correction, facts).SerializeToString())
 
     def save(self, path: str | PathLike) -> None:
@@ -170,19 +186,14 @@ class Transform:
         arrays = archive.flatten(facts.pop("correction"), "correction")
         arrays |= archive.flatten(facts.pop("footprint"), "footprint")
         facts |= {name: facts[name].to_dict("list") for name in _TABLES}
+        facts |= {"advice": asdict(self.advice), "evidence": list(map(asdict, self.evidence))}
         archive.save(Path(path), facts | {"fingerprint": self.fingerprint}, arrays)
-
-    @property
-    def _breach(self) -> str:
-        return (
-            f"It breaches the budget: FNMR is {self.fnmr_ratio:.2f} times the original's, "
-            f"and {self.fnmr_budget:g} is allowed."
-        )
 
     def _enforce_budget(self, ignore_budget: bool) -> None:
         if self.breaches_budget and not ignore_budget:
             raise InputError(
-                f"Transform '{self.chosen}' is refused. {self._breach} Fit with method 'auto', or "
+                f"Transform '{self.chosen}' is refused, as it breaches the FNMR budget. "
+                f"{self.advice.detail} Fit with method 'auto', or "
                 "accept the cost with ignore_budget=True (--ignore-budget)."
             )
 
@@ -190,7 +201,9 @@ class Transform:
 def load_transform(path: str | PathLike) -> Transform:
     """Read what `Transform.save` wrote. Raises InputError for any other file."""
     with archive.opened(Path(path)) as (facts, parts):
-        fingerprint = facts.pop("fingerprint")
+        facts = _from_format_1(facts) if facts.pop("format_version") == 1 else facts
+        fingerprint, facts["advice"] = facts.pop("fingerprint"), Advice(**facts["advice"])
+        facts["evidence"] = tuple(Evidence(**one) for one in facts["evidence"])
         maths = parts["correction"]
         if offset := maths.pop("offset", None):
             maths["offset"] = Offset(Classifier(**offset.pop("classifier")), **offset)
@@ -202,3 +215,24 @@ def load_transform(path: str | PathLike) -> Transform:
         if transform.fingerprint != fingerprint:
             raise ValueError("its numbers do not match its fingerprint")
     return transform
+
+
+def _from_format_1(facts: dict) -> dict:
+    """Its cost was read at other people's threshold, with no interval. Only a breach holds."""
+    ratio, budget = facts.pop("fnmr_ratio"), facts["fnmr_budget"]
+    del facts["is_helpful"]
+    is_gentle = not facts.pop("is_risky")
+    cost = [ratio, ratio if ratio > budget else np.nan, np.nan]
+    evidence = [
+        Evidence("the fit's own measure, which was not at equal FMR", MATED_CHECK, cost=cost)
+    ]
+    advice = advise(evidence, budget=budget, is_gentle=is_gentle)
+    if advice.verdict == UNDECIDED:
+        advice = replace(advice, why="its cost was never measured at equal FMR, so audit it anew")
+    if facts["chosen"] == "none":
+        advice = declining("")
+    return facts | {
+        "is_gentle": is_gentle,
+        "advice": asdict(advice),
+        "evidence": map(asdict, evidence),
+    }

@@ -1,0 +1,150 @@
+"""Error rates on random halves of the subjects, each at its own threshold for the target."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evenmatch.jit import kernel
+from evenmatch.measures.intervals import rate
+from evenmatch.measures.resampling import Batch, Replicates
+from evenmatch.measures.view import View
+from evenmatch.scoring import design
+
+
+@dataclass(frozen=True, eq=False)
+class Bootstrap:
+    """A half is a table of labels, (subject, replicate), where the label g leaves a subject out."""
+
+    view: View
+    nonmated_pairs: np.ndarray  # (g, g), among all the subjects
+
+    def prepare(self) -> "Bootstrap":
+        """Sort once, before the batches run side by side."""
+        _ = self._tail, self._mated
+        return self
+
+    def thresholds(self, batch: Batch, target: float) -> np.ndarray:
+        """Each replicate's own threshold for the target."""
+        pairs = self._pooled(self._nonmated_pairs(self._labels(batch)))
+        one, other, score = self._tail
+        kept = batch.halves(len(self.view.population.subject_ids))
+        place = _place_of(one, other, kept, (target * pairs + 1e-9).astype(np.int32))
+        thresholds = np.full(batch.size, self.view.reductions.floor[self.view.subset])
+        thresholds[place < len(score)] = score[place[place < len(score)]]
+        return thresholds
+
+    def rates(self, batch: Batch, thresholds: np.ndarray) -> Replicates:
+        view, labels = self.view, self._labels(batch)
+        one, other, score = self._tail
+        stop = len(score) - np.searchsorted(score[::-1], thresholds, "right")
+        matches = self._cells(one, other, np.ones(stop.max(), np.int32), labels, stop)
+        matches = design.as_cells(matches, is_directed=view.is_directed)
+        pairs = self._nonmated_pairs(labels)
+        found = {
+            "fmr": rate(matches, pairs),
+            "pooled_fmr": rate(*map(self._pooled, (matches, pairs))),
+        }
+
+        (subject, score), mated = self._mated, view.mated_per_subject
+        stop = np.searchsorted(score, thresholds, "right")
+        for name, weight in (("fnmr", np.ones(len(mated))), ("subject_fnmr", 1 / mated.clip(1))):
+            missed = self._cells(subject, subject, weight[subject[: stop.max()]], labels, stop)
+            [trials] = _totals(labels, (weight * mated)[:, None], view.cohorts)
+            found[name] = rate(missed.diagonal(axis1=1, axis2=2), trials)
+            found[f"pooled_{name}"] = rate(missed.sum(axis=(1, 2)), trials.sum(axis=1))
+        return found
+
+    def _labels(self, batch: Batch) -> np.ndarray:
+        cohort = self.view.population.subject_cohort.astype(np.uint8)
+        return np.where(batch.halves(len(cohort)), cohort[:, None], np.uint8(self.view.cohorts))
+
+    def _cells(
+        self, ones: np.ndarray, others: np.ndarray, weights: np.ndarray, *replicates: np.ndarray
+    ) -> np.ndarray:
+        (labels, stop), side = replicates, self.view.cohorts + 1
+        counts = _count(ones, others, weights, labels, stop.astype(np.int64), side)
+        return counts.reshape(-1, side, side)[:, :-1, :-1]
+
+    def _pooled(self, cells: np.ndarray) -> np.ndarray:
+        return (cells if self.view.is_directed else np.triu(cells)).sum(axis=(1, 2))
+
+    def _nonmated_pairs(self, labels: np.ndarray) -> np.ndarray:
+        """For a list of only some pairs, each cell keeps the share that its subjects' counts do."""
+        view = self.view
+        p, q = view.shares if view.scores.comparisons is None else view.listed_shares
+        values, everyone = np.column_stack([p, q, p * q]), view.population.subject_cohort[:, None]
+        kept, whole = (
+            design.pairs_between(*_totals(one, values, view.cohorts), is_directed=view.is_directed)
+            for one in (labels, everyone.astype(np.uint8))
+        )
+        return kept * np.nan_to_num(rate(self.nonmated_pairs, whole))
+
+    @cached_property
+    def _tail(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        view = self.view
+        pairs = view.above(view.reductions.floor[view.subset])
+        pairs, subject = pairs[np.argsort(-pairs.score)], view.population.subject
+        one, other = subject.take(pairs.probe), subject.take(pairs.reference)
+        is_turned = view.is_reference[pairs.probe]
+        return np.where(is_turned, other, one), np.where(is_turned, one, other), pairs.score
+
+    @cached_property
+    def _mated(self) -> tuple[np.ndarray, np.ndarray]:
+        # No replicate's threshold lies above every variant's non-mated scores, unless it is fixed.
+        scores, mated = self.view.scores, self.view.mated
+        tops = [one.tail.score.max(initial=one.floor.max()) for one in scores.variants.values()]
+        mated = mated[mated.score <= max(*tops, *scores.points.thresholds, -np.inf) + 1e-9]
+        order = np.argsort(mated.score)
+        return self.view.population.subject[mated.probe[order]], mated.score[order]
+
+
+@kernel
+def _count(
+    ones: np.ndarray,
+    others: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    stop: np.ndarray,
+    side: int,
+) -> np.ndarray:
+    """For each replicate, add the pairs before its stop to the cell of their two labels."""
+    replicates, area = np.uint32(labels.shape[1]), np.uint32(side * side)
+    counts, cell = np.zeros(replicates * area, weights.dtype), np.empty(replicates, np.uint32)
+    for pair in range(stop.max()):
+        one, other, weight = labels[ones[pair]], labels[others[pair]], weights[pair]
+        for r in range(replicates):
+            inside = np.uint32(one[r] * np.uint32(side) + other[r])
+            cell[r] = np.uint32(r) * area + (inside if pair < stop[r] else area - np.uint32(1))
+        for r in range(replicates):
+            counts[cell[r]] += weight
+    return counts
+
+
+@kernel
+def _place_of(
+    ones: np.ndarray, others: np.ndarray, kept: np.ndarray, allowed: np.ndarray
+) -> np.ndarray:
+    """For each replicate, the place of the kept pair that follows the allowed ones."""
+    seen, place = np.zeros_like(allowed), np.zeros_like(allowed)
+    for pair in range(len(ones)):
+        one, other = kept[ones[pair]], kept[others[pair]]
+        for r in range(len(allowed)):
+            seen[r] += np.int32(one[r] & other[r])
+            place[r] += np.int32(seen[r] <= allowed[r])
+        if pair % 256 == 0 and (seen > allowed).all():
+            break
+    return place
+
+
+@kernel
+def _totals(labels: np.ndarray, values: np.ndarray, cohorts: int) -> np.ndarray:
+    """Sum the subjects' values by label: (value, replicate, cohort)."""
+    sums = np.zeros((values.shape[1], labels.shape[1], cohorts + 1))
+    for subject in range(len(labels)):
+        for k in range(values.shape[1]):
+            value = values[subject, k]
+            if value != 0:
+                for r in range(labels.shape[1]):
+                    sums[k, r, labels[subject, r]] += value
+    return sums[:, :, :cohorts]

@@ -1,0 +1,209 @@
+"""FMR for each pair of cohorts. Its trials each belong to two subjects.
+
+The variance of an error count is that of Fogliato, Patil and Perona. With d = errors - FMR x trials
+for each pair of subjects, it is the sum of d squared, plus the products of the d that share a
+subject.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from evenmatch.jit import kernel
+from evenmatch.measures.chance import Rivals
+from evenmatch.measures.intervals import Rate, rate
+from evenmatch.measures.resampling import Resampling
+from evenmatch.measures.view import SubjectPairs, View
+from evenmatch.scoring import design
+
+_WORST = 2
+
+
+@dataclass(frozen=True, eq=False)
+class FmrCells:
+    """A view's false matches, with its cohorts mapped by `place` onto themselves or coarser groups.
+
+    Arrays (2, subject, group) count what a subject has with a group: in the subject's row of the
+    matrix, then in its column. The diagonal is all in the row.
+    """
+
+    view: View
+    false_matches: SubjectPairs
+    place: np.ndarray
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        return self._by_row(self._sums[0][0]) / (1 + np.eye(self._groups))
+
+    @cached_property
+    def trials(self) -> np.ndarray:
+        return self._by_row(self._comparisons[0]) / (1 + np.eye(self._groups))
+
+    @cached_property
+    def rates(self) -> Rate:
+        if not self.view.scores.names_subjects:
+            return Rate.of_independent(self.errors, self.trials)
+        fmr, own = np.nan_to_num(rate(self.errors, self.trials)), self._pair_variance()
+        excess = self._sums[0] - self._of_subjects(fmr) * self._comparisons
+        # A subject with much of a cell pulls its rate along, and so hides part of their excess.
+        rest = 1 - np.nan_to_num(rate(self._comparisons, self._of_subjects(self.trials)))
+        excess = np.nan_to_num(rate(excess, rest))
+        shared = self._by_cell(excess**2)
+        # Rare subjects with many false matches make the variance seem small in most rallies. So
+        # the upper end allows for one more like the worst, and for those seen in the other cells.
+        worst = np.zeros((2, self._groups, self._groups))
+        for side in (0, 1):
+            np.maximum.at(worst[side], self._group, excess[side])
+        wider = np.maximum(own, shared) + _WORST * np.maximum(worst[0], worst[1].T) ** 2
+        rates = Rate.of_clusters(
+            self.errors,
+            self.trials,
+            variances=(np.maximum(own, shared - own), wider),
+            cluster=rate(self._pair_sums[2], self.trials),
+            most=self.trials,
+        )
+        everywhere = np.ones(self.trials.shape, bool)
+        pooled, bunching, _ = self._bunching(self.distinct(everywhere))
+        bunching = np.fmin(rate(rates.high(), pooled), 1) * bunching
+        return replace(rates, high_size=np.fmin(rates.high_size, self.trials / (1 + bunching)))
+
+    def distinct(self, is_wanted: np.ndarray) -> np.ndarray:
+        """Of the wanted cells, those that have trials and do not mirror another."""
+        return (is_wanted if self.view.is_directed else np.triu(is_wanted)) & (self.trials > 0)
+
+    def rivals(self, is_wanted: np.ndarray, resampling: Resampling) -> Rivals:
+        """The distinct wanted cells, with one way in which errors bunch for them all."""
+        chosen = self.distinct(is_wanted)
+        trials = self.trials[chosen]
+        if not self.view.scores.names_subjects:
+            return Rivals(self.rates[chosen], trials, trials, resampling)
+        _, bunching, luck = self._bunching(chosen)
+        loadings = np.zeros((self._groups, len(trials)))
+        for cohort, part in zip(np.nonzero(chosen), luck, strict=True):
+            loadings[cohort, np.arange(len(trials))] += np.sqrt(np.log1p(part[chosen]))
+        size = np.maximum(trials / (1 + bunching[chosen]), 1)
+        return Rivals(self.rates[chosen], trials, size, resampling, loadings)
+
+    def _bunching(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """If all cells had the chosen cells' FMR, and their errors bunched as those cells' do.
+
+        Returns that FMR, each count's variance beyond the binomial one and relative to it, and the
+        relative variance that comes from the subjects of the row's and of the column's cohort.
+        """
+        trials, (error_squares, _, squares) = self.trials, self._pair_sums
+        fmr = rate(self.errors[chosen].sum(), trials[chosen].sum())
+        # The covariance of two trials with the same two subjects, and with one subject in common.
+        both = rate((error_squares - self.errors)[chosen].sum(), (squares - trials)[chosen].sum())
+        met, made = (
+            (x * self._of_subjects(chosen)).sum(axis=(0, 2))
+            for x in (self._comparisons, self._sums[0])
+        )
+        products = ((made - fmr * met) ** 2).sum() - 2 * self._pair_variance(fmr)[chosen].sum()
+        one = rate(products, met @ met - 2 * squares[chosen].sum())
+
+        rows, columns = (self._by_row(side**2) for side in self._comparisons)
+        shared = np.fmax(one, 0) * np.maximum(rows + columns.T - 2 * squares, 0)
+        variance = np.fmax(both - fmr**2, 0) * (squares - trials) + shared
+        luck = rate(shared * np.array([rows, columns.T]), (rows + columns.T) * (fmr * trials) ** 2)
+        return fmr, np.nan_to_num(rate(variance, fmr * (1 - fmr) * trials)), np.nan_to_num(luck)
+
+    @property
+    def _groups(self) -> int:
+        return int(self.place.max()) + 1
+
+    @cached_property
+    def _group(self) -> np.ndarray:
+        return self.place[self.view.population.subject_cohort]
+
+    def _of_subjects(self, cells: np.ndarray) -> np.ndarray:
+        return np.array([cells[self._group], cells.T[self._group]])
+
+    def _by_row(self, values: np.ndarray) -> np.ndarray:
+        return np.array([np.bincount(self._group, one, self._groups) for one in values.T]).T
+
+    def _by_cell(self, sides: np.ndarray) -> np.ndarray:
+        return self._by_row(sides[0]) + self._by_row(sides[1]).T
+
+    def _sides(self, as_probe: np.ndarray, as_reference: np.ndarray) -> np.ndarray:
+        both, own = as_probe + as_reference, (np.arange(len(as_probe)), self._group)
+        sides = np.array([as_probe, as_reference] if self.view.is_directed else [both, both])
+        sides[0][own], sides[1][own] = both[own], 0
+        return sides
+
+    @cached_property
+    def _comparisons(self) -> np.ndarray:
+        return self._sides(*self.view.comparisons @ np.eye(self._groups)[self.place])
+
+    @cached_property
+    def _sums(self) -> tuple[np.ndarray, np.ndarray]:
+        """The subjects' errors, and by cell the sums of errors squared and of errors x trials."""
+        pairs, view = self.false_matches, self.view
+        by_subject, by_cell = _sum(
+            pairs.one, pairs.other, pairs.errors, self._group, self._groups,
+            view.is_directed, *view.shares,
+        )  # fmt: skip
+        return self._sides(*by_subject), design.as_cells(by_cell, is_directed=view.is_directed)
+
+    @cached_property
+    def _pair_sums(self) -> np.ndarray:
+        """By cell, over pairs of subjects: errors squared, errors x trials, and trials squared.
+
+        A list of only some pairs is taken for a random share of all the pairs of its samples.
+        """
+        p, q = self.view.shares
+        p, q, pq, pp, qq, ppqq = (
+            np.bincount(self._group, x, self._groups)
+            for x in (p, q, p * q, p * p, q * q, (p * q) ** 2)
+        )
+        is_directed = self.view.is_directed
+        crossed = design.pairs_between(pq, pq, ppqq)
+        squares = design.pairs_between(pp, qq, ppqq, is_directed=is_directed)
+        squares += np.diag(crossed.diagonal()) if is_directed else crossed
+        possible = design.pairs_between(p, q, pq, is_directed=is_directed)
+        share = np.fmin(rate(self.trials, possible), 1)
+        error_squares, error_trials = self._sums[1]
+        return np.array(
+            [
+                error_squares,
+                (1 - share) * self.errors + share * error_trials,
+                (1 - share) * self.trials + share**2 * squares,
+            ]
+        )
+
+    def _pair_variance(self, fmr: np.ndarray | None = None) -> np.ndarray:
+        """The sum of d squared, at the given FMR or at each cell's own."""
+        at = np.nan_to_num(rate(self.errors, self.trials)) if fmr is None else fmr
+        error_squares, error_trials, squares = self._pair_sums
+        return np.maximum(error_squares - 2 * at * error_trials + at**2 * squares, 0)
+
+
+@kernel
+def _sum(
+    ones: np.ndarray,
+    others: np.ndarray,
+    errors: np.ndarray,
+    group: np.ndarray,
+    groups: int,
+    is_directed: bool,
+    p: np.ndarray,
+    q: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    by_subject, by_cell = np.zeros((2, len(group), groups)), np.zeros((2, groups, groups))
+    for pair in range(len(ones)):
+        i, j = ones[pair], others[pair]
+        a, b = group[i], group[j]
+        forth, back = np.float64(errors[0, pair]), np.float64(errors[1, pair])
+        by_subject[0, i, b] += forth
+        by_subject[1, j, a] += forth
+        by_subject[0, j, a] += back
+        by_subject[1, i, b] += back
+        if is_directed and a != b:
+            by_cell[0, a, b] += forth * forth
+            by_cell[1, a, b] += forth * p[i] * q[j]
+            by_cell[0, b, a] += back * back
+            by_cell[1, b, a] += back * p[j] * q[i]
+        else:
+            by_cell[0, a, b] += (forth + back) ** 2
+            by_cell[1, a, b] += (forth + back) * (p[i] * q[j] + p[j] * q[i])
+    return by_subject, by_cell

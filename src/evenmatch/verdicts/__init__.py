@@ -1,0 +1,1 @@
+"""What the results mean for a decision. A verdict is made here once, and shown elsewhere."""
