@@ -2,8 +2,8 @@
 
     python benchmarks/methods.py
 
-Fits on one half of UTKFace, and judges on the other at pooled FMR 1e-3. FNMR is LFW's, at that
-same threshold. Needs the test data (EVENMATCH_SHARED).
+Fits on one half of UTKFace, and judges on the other at pooled FMR 1e-3. The cost is read on LFW,
+where each variant has its own threshold for that FMR. Needs the test data (EVENMATCH_SHARED).
 """
 
 import os
@@ -31,23 +31,30 @@ def first(rally: Rally, count: int, *, of_each: str | list[str]) -> Rally:
     return embeddings[is_kept], labels[is_kept]
 
 
-def judge(transform: Transform | None, faces: Rally, mated: Rally) -> dict:
-    results = em.audit(*faces, by=BY, target_fmr=1e-3, transform=transform, resamples=0)
-    fairness = results.sel(subset="all").isel(variant=-1, operating_point=0)
-    threshold = fairness["threshold"].item()
-    results = em.audit(*mated, by="gender", threshold=threshold, transform=transform, resamples=0)
-    cost = results.sel(subset="all").isel(variant=-1, operating_point=0)
-    return {
-        **{name: fairness[name].item() for name in ("garbe", "ineq", "ineq_within")},
-        **{name: cost["fnmr"].sel(cohort=name).item() for name in ("female", "male")},
-        "fnmr": cost["pooled_fnmr"].item(),
-    }
+def judge(transform: Transform | None, faces: Rally, mated: Rally) -> str:
+    fairness, cost = (
+        em.audit(*rally, by=by, target_fmr=1e-3, transform=transform)
+        .sel(subset="all")
+        .isel(variant=-1, operating_point=0)
+        for rally, by in ((faces, BY), (mated, "gender"))
+    )
+    return " | ".join(
+        [
+            "{:.3f} | {:.1f} | {:.1f}".format(
+                *(fairness[x] for x in ("garbe", "ineq", "ineq_within"))
+            ),
+            "{:.2%} | {:.2%}".format(*cost["fnmr"].sel(cohort=["female", "male"]).values),
+            "{:.2f} ({:.2f} to {:.2f})".format(
+                *(cost[f"fnmr_cost{x}"] for x in ("", "_low", "_high"))
+            ),
+        ]
+    )
 
 
 def main() -> None:
     fitting, faces = load("utkface/fit"), load("utkface/validate")
     mated = first(load("lfw/all"), 5, of_each="subject")
-    print("| Method | Subjects | Choice | GARBE | INEQ | INEQ* | FNMR | female | male |")
+    print("| Method | Subjects | Choice | GARBE | INEQ | INEQ* | Women's FNMR | Men's | Cost |")
     print("|---" * 9 + "|")
     rows = [("none", "", None)]
     for method in ("svd", "auto", "equalize"):
@@ -55,12 +62,8 @@ def main() -> None:
             transform = em.fit(*first(fitting, size, of_each=BY), by=BY, method=method)
             rows.append((f"`{method}`", f"{4 * size:,}", transform))
     for method, subjects, transform in rows:
-        found = judge(transform, faces, mated)
-        print(
-            f"| {method} | {subjects} | {transform.chosen if transform else ''} "
-            f"| {found['garbe']:.3f} | {found['ineq']:.1f} | {found['ineq_within']:.1f} "
-            f"| {found['fnmr']:.2%} | {found['female']:.2%} | {found['male']:.2%} |"
-        )
+        choice = transform.chosen if transform else ""
+        print(f"| {method} | {subjects} | {choice} | {judge(transform, faces, mated)} |")
 
 
 if __name__ == "__main__":

@@ -33,7 +33,10 @@ def report(session: Session, audits: Sequence[Audit]) -> Facts:
     plan, folder = session.plan, RunFolder(session.plan.folder)
     audits = sorted(audits, key=lambda one: _MAIN_FIRST.index(one.role))
     made_from = [(output.location, output.fingerprint) for output in session.outputs.values()]
-    fingerprint = files.fingerprint(made_from, plan.study.model_dump(exclude={"schedule"}))
+    evidence = [repr(transform.evidence) for one in audits for transform in one.transforms]
+    fingerprint = files.fingerprint(
+        made_from, evidence, plan.study.model_dump(exclude={"schedule"})
+    )
     if is_new := not folder.holds(fingerprint):
         folder.publish(fingerprint, lambda staging: _write(session, audits, staging))
     facts: Facts = folder.record["facts"]
@@ -59,17 +62,14 @@ def _write(session: Session, audits: Sequence[Audit], staging: Path) -> Facts:
     page = Report(
         session.plan.name,
         [one.results for one in audits],
-        {
-            ".".join(
-                [*map(slug, (one.name, one.rally.matcher, transform.method)), "npz"]
-            ): transform
-            for one in audits
-            if one.role == SAME_SET
-            for transform in judged[one]
-        },
+        {_file_name(one, x): x for one in audits if one.role == SAME_SET for x in judged[one]},
         contracts,
         {about: checks for about, checks in limits.items() if checks},
-        _advice(judged[audits[0]]),
+        [
+            x
+            for one in (watched if study.transform else audits[:1])
+            for x in _advice(one, judged[one])
+        ],
         _provenance(session, audits),
     )
     page.write(staging)
@@ -132,7 +132,7 @@ def _for_drift(
             for one in transforms
         },
         "limits": [(own[0].verdict, str(own[0])) for own in by_limit(checks)],
-        "remarks": [finding.headline for finding in _advice(transforms)],
+        "remarks": [finding.headline for finding in _advice(audit, transforms)],
     }
 
 
@@ -155,8 +155,13 @@ def _validated(audit: Audit, audits: Sequence[Audit]) -> list["Transform"]:
     return [validated(transform, held_out) for transform in audit.transforms]
 
 
-def _advice(transforms: Sequence["Transform"]) -> list[Finding]:
-    return [transform.advice.finding(transform.method) for transform in transforms]
+def _advice(audit: Audit, transforms: Sequence["Transform"]) -> list[Finding]:
+    where = "" if audit.fit else f" on {audit.name}"
+    return [transform.advice.finding(transform.method + where) for transform in transforms]
+
+
+def _file_name(fitted_on: Audit, transform: "Transform") -> str:
+    return ".".join(map(slug, (fitted_on.name, fitted_on.rally.matcher, transform.method, "npz")))
 
 
 def _provenance(session: Session, audits: Sequence[Audit]) -> dict[str, Any]:

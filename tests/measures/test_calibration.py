@@ -23,6 +23,7 @@ DESIGNS = {
     "2 x 150, 4 images": Design((150, 150)),
     "200 x 4 images, 40 x 1": Design((200, 40), (4, 1)),
     "200 x 2 images, 20 x 8": Design((200, 20), (2, 8)),
+    "100 x 10 images, 30 x 3": Design((100, 30), (10, 3)),
     "2 x 150, 1 to 150 images": Design((150, 150), HEAVY_TAILED),
     "50, 50, 49 and 43, 1 image": Design((50, 50, 49, 43), 1),
     "3 x 150 and 12, 2 images, FMR 1%": Design((150, 150, 150, 12), 2, fmr=1e-2),

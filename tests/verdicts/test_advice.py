@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import evenmatch as em
@@ -108,21 +109,25 @@ def test_the_page_the_terminal_and_the_file_give_one_verdict(cli, method, pull, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("removed", "truth"), [(2, 1.08), (9, 1.45)])
+@pytest.mark.parametrize(("removed", "truth"), [(1, 1.08), (4, 1.4)])
 def test_the_budget_allows_for_noise(removed, truth):
     transform = replace(damping(64, 1), correction=Correction.removing(np.eye(64)[:removed]))
 
     def audit(seed, subjects):
         rally = oracle.people(
-            seed, cohorts=[subjects // 2] * 2, images=2, dimensions=64, pull=0, noise=0.9
+            seed, cohorts=[subjects // 2] * 2, images=4, dimensions=64, pull=0, noise=0.9
         )
         return em.audit(*rally, by="group", target_fmr=1e-3, transform=transform, resamples=200)
 
-    assert oracle.one(audit(0, 10_000), "erase")["fnmr_cost"] == pytest.approx(truth, abs=0.04)
+    assert oracle.one(audit(0, 6000), "erase")["fnmr_cost"] == pytest.approx(truth, abs=0.05)
     blank = replace(transform, evidence=(), fnmr_budget=1.25)
-    verdicts = [
-        validated(blank, [audit(seed, 200).assign_attrs(NAMING)]).advice.budget
-        for seed in range(1, 201)
-    ]
-    print({one: verdicts.count(one) / 200 for one in set(verdicts)})
-    assert verdicts.count("not met" if truth < 1.25 else "met") <= 0.05 * 200
+
+    def verdicts(subjects, rallies):
+        audits = (audit(seed, subjects).assign_attrs(NAMING) for seed in range(1, rallies + 1))
+        return pd.Series([validated(blank, [one]).advice.budget for one in audits])
+
+    right, wrong = ("met", "not met")[:: 1 if truth < 1.25 else -1]
+    small, large = verdicts(200, 200), verdicts(1500, 20)
+    print(small.value_counts().to_dict(), large.value_counts().to_dict())
+    assert (small == wrong).mean() <= 0.05
+    assert (large == right).mean() >= 0.5

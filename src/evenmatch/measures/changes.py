@@ -9,6 +9,7 @@ from evenmatch.measures.resampling import Replicates
 
 # Where no comparison changed its outcome, the replicates do not vary. A few still might have.
 _UNSEEN_FLIPS = 3
+_FEW_ERRORS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,21 +19,23 @@ class Estimates:
     values: Values
     replicates: Replicates
 
-    def change_of_summary(self, before: "Estimates", name: str, *, is_thin: bool = False) -> Values:
+    def change_of_summary(self, before: "Estimates", name: str, fewest: float = np.inf) -> Values:
         """Join the two sides' own intervals, which allow for bias, by how they move together.
 
-        Where a rate rests on a few errors, replicates move together more than rallies do.
+        `fewest` is the effective number of errors behind the thinnest rate. With few, replicates
+        move together more than rallies do, and with none the sides may as well move apart.
         """
         old, new = ([one.values[name + end] for end in ENDS] for one in (before, self))
         covariance = self._covariance(before, name)
         tie = np.nan_to_num(rate(covariance[1], np.sqrt(covariance[0] * covariance[2]))).clip(0, 1)
+        tie = np.minimum(tie, fewest / _FEW_ERRORS - 1)
 
         def end(new_end: np.ndarray, old_end: np.ndarray, side: int) -> np.ndarray:
             one, other = np.abs([new_end - new[0], old_end - old[0]])
             if not np.isfinite(one + other):
                 return new_end - old_end
             # Errors that neither side saw move no replicate, and may differ between the sides.
-            together = (not is_thin) * min(tie * one * other, Z**2 * np.fmax(covariance[1], 0))
+            together = min(tie * one * other, Z**2 * np.fmax(covariance[1], 0))
             return new[0] - old[0] + side * np.sqrt(max(one**2 + other**2 - 2 * together, 0))
 
         ends = end(new[1], old[2], -1), end(new[2], old[1], 1)

@@ -16,7 +16,7 @@ from evenmatch.measures.intervals import TAIL, Rate
 Ends = tuple[float, float]
 
 _LEVELS = 200
-_MOST_NOISE = 0.85  # a quantile. Only some of the noise raises Gini, so this errs far less than 15%
+_MOST_NOISE = 0.85  # a quantile, which bounds the bias. Only part of the noise raises Gini
 
 
 def gini(rates: np.ndarray) -> np.ndarray:
@@ -49,15 +49,15 @@ def _gini_ends(rates: Rate, repeats: np.ndarray, plausible: np.ndarray) -> Ends:
     if not seen.any():
         return 0, 1
     noise = _mean_difference(drawn / drawn.sum(axis=1, keepdims=True) - seen / seen.sum())
-    median, high = np.quantile(gini(drawn), [0.5, 1 - TAIL])
+    lowest, median, high = np.quantile(gini(drawn), [TAIL, 0.5, 1 - TAIL])
+    reach = max(np.quantile(noise, _MOST_NOISE), median - lowest)
     # One very unsure rate drowns that. The rates may then still be bounded all at once, and are
     # most even when each lies as near to some one level as its bounds allow.
     tail = TAIL / len(rates)
     bounds = np.repeat([rates.low(tail), rates.high(tail)], repeats, axis=1)
     levels = np.geomspace(max(bounds[1].min(), 1e-300), max(bounds[0].max(), 1e-300), _LEVELS)
     evenest = gini(np.clip(levels[:, None], *bounds)).min()
-    low = max(gini(seen) - np.quantile(noise, _MOST_NOISE), evenest)
-    return low, min(high + max(gini(seen) - median, 0), 1)
+    return max(gini(seen) - reach, evenest), min(high + max(gini(seen) - median, 0), 1)
 
 
 def _spread_ends(rates: Rate, *_: np.ndarray) -> Ends:

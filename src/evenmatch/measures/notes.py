@@ -57,11 +57,12 @@ def _on_subset(view: View) -> Iterator[str]:
                 f"{made:,} false matches are counted where the target allows {allowed:,}."
             )
     is_summarised = view.is_summarised
-    if (is_dominated := is_summarised & view.is_dominated).any():
+    if view.has_dominant_subjects:
+        among = ", ".join(names[is_summarised & view.is_dominated]) or "all cohorts together"
         yield (
-            f"A few subjects hold most mated pairs of {', '.join(names[is_dominated])}. FNMR then "
-            "says little of other people, so its change has no interval and mated scores have no "
-            "KS test. FNMR per subject weighs each subject equally."
+            f"A few subjects hold most mated pairs of {among}. Their FNMR says little of other "
+            "people, so findings weigh each subject equally. Where that is so, a change in FNMR "
+            "has no interval, and mated scores have no KS test."
         )
     if is_summarised.sum() < 2:
         yield (

@@ -21,6 +21,7 @@ class SubjectCounts:
     group: np.ndarray
     groups: int
     are_independent: bool = False  # the scores name no subjects, so each "subject" is a cohort
+    samples: np.ndarray | None = None  # each subject's, where one sample is in several trials
     weight: np.ndarray | float = 1.0  # of each of the subject's trials
 
     def total(self, values: np.ndarray) -> np.ndarray:
@@ -38,7 +39,7 @@ class SubjectCounts:
 
     def per_subject(self) -> "SubjectCounts":
         """Every subject weighs the same, however many trials they have."""
-        return self if self.are_independent else replace(self, weight=1 / self.trials.clip(1))
+        return replace(self, weight=np.nan if self.are_independent else 1 / self.trials.clip(1))
 
     def independent_size(self) -> np.ndarray:
         """What each group's trials would be worth if they were independent."""
@@ -48,12 +49,12 @@ class SubjectCounts:
         """For each group, whether a few subjects hold most of its trials."""
         trials = self.trials.astype(float)
         effective = rate(self.total(trials) ** 2, self.total(trials**2))
-        return effective < _DOMINATED * self.total(trials > 0)
+        return (effective < _DOMINATED * self.total(trials > 0)) & (not self.are_independent)
 
     def rates(self, variance: np.ndarray | None = None) -> Rate:
         """`variance` is that of each group's events, where its own subjects do not give it."""
         if self.are_independent:
-            return Rate.of_independent(*self.counts())
+            return Rate.of_independent(self.total(self.weight * self.events), self.counts()[1])
         events, trials = self.total(self.weight * self.events), self.total(self._weights)
         variance = self.total(self.excess**2) if variance is None else variance
         return Rate.of_clusters(
@@ -75,7 +76,16 @@ class SubjectCounts:
         """The chosen groups' rates, with one correlation among a subject's trials for them all."""
         trials = self.total(self.trials)
         is_chosen = is_chosen & (trials > 0)
-        correlation = 0.0 if self.are_independent else self._correlation(is_chosen[self.group])
+        correlation: np.ndarray | float = (
+            0.0 if self.are_independent else self._correlation(is_chosen[self.group])
+        )
+        if (
+            self.samples is not None
+            and (is_used := is_chosen[self.group] & (self.trials > 1)).any()
+        ):
+            # With fewer samples, one poor sample spoils a larger share of the trials.
+            fewer = self.samples[is_used].mean() / self.samples.clip(1)
+            correlation = np.minimum(correlation * fewer.clip(1), 1)
         size = self._size(correlation)[is_chosen]
         return Rivals(self.rates()[is_chosen], trials[is_chosen], size, resampling)
 
@@ -87,7 +97,7 @@ class SubjectCounts:
     def _others(self) -> np.ndarray:
         return (self.total(self._weights)[self.group] - self._weights).round(9)
 
-    def _size(self, correlation: float) -> np.ndarray:
+    def _size(self, correlation: np.ndarray | float) -> np.ndarray:
         spread = self.weight * self._weights * (1 + correlation * (self.trials - 1))
         return rate(self.total(self._weights) ** 2, self.total(spread))
 

@@ -17,8 +17,6 @@ from evenmatch.measures.variables import AT_OLD_THRESHOLD, MARGINAL
 from evenmatch.measures.view import View
 from evenmatch.scoring.thresholds import ENOUGH_ERRORS
 
-_FEW = 10  # false matches
-
 
 @dataclass(frozen=True, eq=False)
 class Point(Estimates):
@@ -28,36 +26,42 @@ class Point(Estimates):
     thresholds: dict[int, np.ndarray] = field(default_factory=dict)  # the replicates', by batch
 
     def changes(self, before: "Point") -> Values:
-        found: Values = {}
-        chosen = self.errors.view.is_summarised
-        is_thin = any(
-            (x.values["false_matches"].diagonal()[chosen] < _FEW).any() for x in (before, self)
-        )
-        for name in SUMMARIES:
-            found |= self.change_of_summary(before, name, is_thin=is_thin)
+        found, misses = self._changes_of_summaries(before), self.errors.misses
         found |= self.change_of_rate(
-            before, "pooled_fmr", self.values["pooled_nonmated_pairs"] * 1.0
+            before, "pooled_fmr", self.errors.rates["pooled_nonmated_pairs"] * 1.0
         )
-        misses = self.errors.misses
+        trials = {}
         for prefix, counts in (("", misses), ("pooled_", misses.pooled())):
-            name, shape = f"{prefix}fnmr", self.values[f"{prefix}fnmr"].shape
-            by_pair, by_subject = (
-                np.fmin(one.independent_size(), 1.5 * one.rates().low_size).reshape(shape)
-                for one in (counts, counts.per_subject())
-            )
             # What a few subjects happen to show says little of the change for others like them.
-            is_dominated = counts.is_dominated().reshape(shape)
-            found |= self.change_of_rate(before, name, np.where(is_dominated, np.nan, by_pair))
-            found |= self.change_of_rate(before, f"{prefix}subject_fnmr", by_subject)
-        leading = (
-            ("pooled_subject_fnmr", by_subject)
-            if self.values["has_dominant_subjects"]
-            else ("pooled_fnmr", by_pair)
-        )
-        found |= with_ends("fnmr_cost", *self.ratio_of_rate(before, *leading))
+            trials[f"{prefix}fnmr"] = np.where(counts.is_dominated(), np.nan, _flippable(counts))
+            trials[f"{prefix}subject_fnmr"] = _flippable(counts.per_subject())
+        trials = {name: size.reshape(self.values[name].shape) for name, size in trials.items()}
+        for name, size in trials.items():
+            found |= self.change_of_rate(before, name, size)
+        leading = "pooled_subject_fnmr" if self.values["has_dominant_subjects"] else "pooled_fnmr"
+        found |= with_ends("fnmr_cost", *self.ratio_of_rate(before, leading, trials[leading]))
         if before is self:  # nothing changes, and that is certain
             return {name: found[name.removesuffix("_low").removesuffix("_high")] for name in found}
         return found
+
+    def _changes_of_summaries(self, before: "Point") -> Values:
+        within = np.diag(self.errors.view.is_summarised)
+        rates = [one.errors.cells.rates[within] for one in (before, self)]
+        fewest = np.fmin.reduce(
+            [one.value * one.high_size for one in rates], axis=None, initial=np.inf
+        )
+        found: Values = {}
+        for name in SUMMARIES:
+            found |= self.change_of_summary(before, name, float(fewest))
+        return found
+
+
+def _flippable(counts: SubjectCounts) -> np.ndarray:
+    """How many trials could change their outcome one at a time.
+
+    Where errors bunch, so do changes, though less: a transform moves each score only a little.
+    """
+    return np.fmin(counts.independent_size(), 1.5 * counts.rates().low_size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,8 +124,7 @@ class Verification:
     def _judged(self, errors: Errors) -> Values:
         """The summaries, and the tests of whether the summarised cohorts differ."""
         chosen, resampling = self.view.is_summarised, self.resampling
-        is_dominated = self.view.is_dominated[chosen].any()
-        is_dominated |= errors.misses.pooled().is_dominated()[0]
+        is_dominated = self.view.has_dominant_subjects
 
         def of_fmrs(is_wanted: np.ndarray) -> RateSet:
             rivals = errors.cells.rivals(is_wanted, resampling)

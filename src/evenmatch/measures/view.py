@@ -89,6 +89,12 @@ class View:
         return self.by_subject(self.mated_per_subject, self.mated_per_subject).is_dominated()
 
     @cached_property
+    def has_dominant_subjects(self) -> bool:
+        """In a summarised cohort, or over all of them."""
+        pooled = self.by_subject(self.mated_per_subject, self.mated_per_subject).pooled()
+        return bool(self.is_dominated[self.is_summarised].any() or pooled.is_dominated()[0])
+
+    @cached_property
     def shares(self) -> tuple[np.ndarray, np.ndarray]:
         return design.shares(self.population, self.members)
 
@@ -127,8 +133,11 @@ class View:
         return design.mated_pairs_per_subject(self.population, asked)
 
     def by_subject(self, events: np.ndarray, trials: np.ndarray) -> SubjectCounts:
-        cohort = self.population.subject_cohort
-        return SubjectCounts(events, trials, cohort, self.cohorts, not self.scores.names_subjects)
+        people, are_independent = self.population, not self.scores.names_subjects
+        samples = people.samples_per_subject(self.members)
+        return SubjectCounts(
+            events, trials, people.subject_cohort, self.cohorts, are_independent, samples
+        )
 
     def above(self, threshold: float) -> Pairs:
         tail = self.reductions.tail

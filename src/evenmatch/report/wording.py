@@ -99,7 +99,7 @@ def number(value: float, digits: int = 3) -> str:
     if not math.isfinite(value):
         return BLANK if math.isnan(value) else "-" * bool(value < 0) + "\N{INFINITY}"
     if value == 0 or abs(value) >= 10**digits:
-        return f"{value:,.0f}"
+        return f"{value + 0.0:,.0f}"
     value = float(f"{value:.{digits}g}")
     return f"{value:.{min(max(digits - 1 - math.floor(math.log10(abs(value)) + 1e-9), 0), 9)}f}"
 
@@ -121,6 +121,8 @@ def summary(name: str, value: float) -> str:
 
 
 def span(low: Any, high: Any, shown: Any = percent) -> str:
+    if shown is percent and 0 < low < 1e-3 * high:  # a long row of zeros would say no more
+        low = 0
     return f"{shown(low)} to {shown(high)}" if not np.isnan([low, high]).any() else BLANK
 
 

@@ -10,7 +10,7 @@ from evenmatch.inputs.comparisons import Chunk
 from evenmatch.measures.fairness import Weights
 from evenmatch.measures.intervals import ENDS, Values
 from evenmatch.measures.resampling import Resampling
-from evenmatch.measures.verification import Verification
+from evenmatch.measures.verification import Point, Verification
 from evenmatch.measures.view import View
 from evenmatch.population import UNLABELLED, Population
 from evenmatch.roles import CROSS_VALIDATION, MATED_CHECK
@@ -27,6 +27,10 @@ _RESAMPLES = 200
 _UNFAIR = 0.01  # the p-value below which there is something to correct
 _LEAST_MISSES = 10  # with fewer false non-matches, costs cannot rank the candidates
 _TELLING_ERRORS = 2
+_PEOPLE = {
+    CROSS_VALIDATION: "the cross-validated fitting subjects",
+    MATED_CHECK: "the mated dataset",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +40,7 @@ class Trial:
     candidate: Candidate
     threshold: float
     fairness: Values  # the results' variables, at the FMR at which cohorts are compared
-    evidence: Sequence[Evidence]  # the cross-validation's, then the mated dataset's
+    evidence: list[Evidence]  # the cross-validation's, then the mated dataset's
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,39 +73,27 @@ def trials_of(
 ) -> list[Trial]:
     """Every candidate meets the same pairs and resamples. The first is no correction."""
     resampling, loose = Resampling(_RESAMPLES, seed), folds.telling_fmr(target_fmr)
-    seats = _seated(folds, cohorts, loose)
-    by_fold = [one.corrections[:-1] for one in candidates]
-    own = _measured(folds, seats, by_fold, OperatingPoints.of([target_fmr, loose]), resampling)
-    others: Sequence[list[Values] | None] = [None] * len(candidates)
+    by_fold, points = (
+        [x.corrections[:-1] for x in candidates],
+        OperatingPoints.of([target_fmr, loose]),
+    )
+    own = _measured(
+        CROSS_VALIDATION, folds, _seated(folds, cohorts, loose), by_fold, points, resampling
+    )
+    trials = []
+    for candidate, found in zip(candidates, own, strict=True):
+        (at_target, cost), (fairness, gain) = found[0], found[-1]
+        seen = replace(
+            cost, garbe=gain.garbe, garbe_change=gain.garbe_change, worst_fmr=gain.worst_fmr
+        )
+        trials.append(Trial(candidate, float(at_target["threshold"]), fairness, [seen]))
     if mated is not None:
         whole = [[one.correction] * len(mated.held_out) for one in candidates]
-        points = OperatingPoints.of(target_fmr)
-        others = _measured(mated, _seated(mated, ["all"], 1), whole, points, resampling)
-
-    def trial(place: int) -> Trial:
-        (first, after), names = (own[0], own[place]), seats.cohorts
-        chosen = seats.is_summarised(seats.is_enrolled)
-        at_target, at_loose = (
-            Evidence.of(
-                "the fitting subjects, cross-validated",
-                CROSS_VALIDATION,
-                first[k],
-                after[k],
-                names,
-                chosen,
-            )
-            for k in (0, -1)
-        )
-        gain = {name: getattr(at_loose, name) for name in ("garbe", "garbe_change", "worst_fmr")}
-        evidence = [replace(at_target, **gain)]
-        if (before := others[0]) and (there := others[place]):
-            nobody = np.zeros(1, bool)
-            evidence.append(
-                Evidence.of("the mated dataset", MATED_CHECK, before[0], there[0], ["all"], nobody)
-            )
-        return Trial(candidates[place], float(after[0]["threshold"]), after[-1], evidence)
-
-    return list(map(trial, range(len(candidates))))
+        seats, points = _seated(mated, ["all"], 1), OperatingPoints.of(target_fmr)
+        others = _measured(MATED_CHECK, mated, seats, whole, points, resampling)
+        for trial, [(_, seen)] in zip(trials, others, strict=True):
+            trial.evidence.append(seen)
+    return trials
 
 
 def _seated(folds: Folds, cohorts: Sequence[str], fmr: float) -> Population:
@@ -116,13 +108,14 @@ def _seated(folds: Folds, cohorts: Sequence[str], fmr: float) -> Population:
 
 
 def _measured(
+    role: str,
     folds: Folds,
     seats: Population,
     corrections: Sequence[Sequence[Correction]],
     points: OperatingPoints,
     resampling: Resampling,
-) -> list[list[Values]]:
-    """For each candidate and operating point, its values and their changes from the first's."""
+) -> list[list[tuple[Values, Evidence]]]:
+    """For each candidate and operating point, its values and how they compare with the first's."""
 
     def score(by_fold: Sequence[Correction]) -> Scores:
         return score_listed(_FoldScores(folds, folds.scores(by_fold)), seats, points, Scale())
@@ -135,10 +128,14 @@ def _measured(
         Verification(View(scores, one, 0), Weights(), resampling) for one in variants.values()
     )
     found = [[audit.point(place) for place in range(len(points))] for audit in audits]
-    return [
-        [after.values | after.changes(before) for before, after in zip(found[0], one, strict=True)]
-        for one in found
-    ]
+
+    def compared(before: Point, after: Point) -> tuple[Values, Evidence]:
+        values, chosen = after.values | after.changes(before), after.errors.view.is_summarised
+        return values, Evidence.of(
+            _PEOPLE[role], role, before.values, values, seats.cohorts, chosen
+        )
+
+    return [list(map(compared, found[0], one)) for one in found]
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from evenmatch.measures.intervals import ENDS, TAIL, Z
 from evenmatch.report.wording import number, percent, span
-from evenmatch.roles import CROSS_VALIDATION, FOLD, HELD_OUT
+from evenmatch.roles import CROSS_VALIDATION, FOLD, HELD_OUT, MATED_CHECK
 from evenmatch.verdicts.findings import Finding, Tone
 from evenmatch.verdicts.limits import MET, NOT_MEASURED, NOT_MET, Verdict, verdict_on
 
@@ -31,6 +31,7 @@ class Evidence:
     garbe_change: Sequence[float] = _UNKNOWN  # with its two ends, as is the next
     cost: Sequence[float] = _UNKNOWN
     hurt_cohorts: Sequence[str] = ()  # their FNMR rises beyond chance
+    is_per_subject: bool = False  # each subject weighs the same in FNMR
 
     @classmethod
     def of(
@@ -43,11 +44,13 @@ class Evidence:
         chosen: np.ndarray,
     ) -> "Evidence":
         """`before` and `after` give the results' variables by name, at one operating point."""
+        if np.isnan(after["threshold"]):
+            return cls(dataset, role)
         fnmr = "subject_fnmr" if after["has_dominant_subjects"] else "fnmr"
         change, low = after[f"{fnmr}_change"], after[f"{fnmr}_change_low"]
         # Any one of the cohorts may seem to be hurt by chance.
         widening = -ndtri(TAIL / max(chosen.sum(), 1)) / Z
-        is_hurt = chosen & (change > widening * (change - low))
+        is_hurt = chosen & (len(cohorts) > 1) & (change > widening * (change - low))
         sides = before, after
         return cls(
             dataset,
@@ -60,6 +63,7 @@ class Evidence:
             fnmr=[float(one[f"pooled_{fnmr}"]) for one in sides],
             garbe_change=[float(after[f"garbe_change{end}"]) for end in ENDS],
             cost=[float(after[f"fnmr_cost{end}"]) for end in ENDS],
+            is_per_subject=bool(after["has_dominant_subjects"]),
             hurt_cohorts=[
                 name for name, is_named in zip(cohorts, is_hurt, strict=True) if is_named
             ],
@@ -90,11 +94,12 @@ class Evidence:
 
     def cost_in_words(self, budget: float) -> str:
         value, low, high = self.cost
-        said = f"On {self.dataset}, FNMR is {number(value)} times the original's"
+        said = f"On {self.dataset}, FNMR{' per subject' * self.is_per_subject}"
         if np.isfinite(self.fnmr).all():
-            said += f" at equal pooled FMR, and goes {_moved(self.fnmr, percent)}"
+            said += f" at equal pooled FMR goes {_moved(self.fnmr, percent)}, which"
+        said += f" is {number(value)} times the original's"
         if not np.isnan(high):
-            said += f" (95% interval {span(low, high, number)} times)"
+            said += f" (95% interval {span(low, high, number)})"
         return f"{said}. The budget is {budget:g} times: {self.within(budget)}."
 
 
@@ -115,7 +120,9 @@ def deciding_cost(evidence: Sequence[Evidence], budget: float) -> Evidence | Non
     measured = [one for one in evidence if one.within(budget) != NOT_MEASURED]
     breaches = [one for one in measured if one.within(budget) == NOT_MET]
     # A half's figures are those of another fit. They may speak against the method, but not for it.
-    own = [one for one in measured if one.role != FOLD]
+    own = [one for one in measured if one.role not in (FOLD, MATED_CHECK)]
+    # The mated dataset's audit has all its samples, where the fit took a few of each subject.
+    own += [one for one in measured if one.role == MATED_CHECK][-1:]
     return min(breaches or own, key=_vagueness, default=None)
 
 
@@ -143,7 +150,10 @@ def advise(
     elif harms:
         verdict, why = NOT_RECOMMENDED, "it makes false matches less even"
     elif is_unknown and not is_gentle:
-        verdict, why = NOT_RECOMMENDED, "its cost is unknown, and it could ruin recognition"
+        verdict, why = (
+            NOT_RECOMMENDED,
+            "nothing bounds its cost in FNMR, and it could ruin recognition",
+        )
     elif not helps:
         verdict, why = UNDECIDED, "it is not shown to even out false matches"
     elif within == MET:

@@ -47,6 +47,8 @@ class _Kind:
         names = (*(self.rate + end for end in ENDS), *self.counts)
         value, low, high, made, of = (audit[prefix + name][at] for name in names)
         counts = f"{count(made)} of {count(of)} {self.of}"
+        if self.rate.startswith("subject_"):
+            counts = f"the subjects' mean, from {counts}"
         said = f"{percent(value)} ({counts}; 95% interval {span(low, high)})"
         return said if cohort is None else f"{audit['cohort'][cohort]}: {said}."
 
@@ -111,8 +113,7 @@ def _differential(audit: Slice, kind: _Kind) -> Finding:
         return Finding(f"{kind.errors} are too few to tell the cohorts apart", detail)
     if np.isnan(p):
         return Finding(f"{kind.errors} were not tested against chance", detail)
-    detail += f" If all {len(chosen)} cohorts had one rate, chance would set them this far apart"
-    detail += f" with p = {p_value(p)}."
+    detail += f" The test that all {len(chosen)} cohorts have one rate gives p = {p_value(p)}."
     if p > LEVEL:
         return Finding(f"{kind.errors} vary between the cohorts only within chance", detail)
     hard = "hardest" if rates.value[higher] == rates.value.max() else "harder"

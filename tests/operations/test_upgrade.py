@@ -1,0 +1,94 @@
+"""What the first release stored still opens. That release is taken from git, and writes it anew."""
+
+import subprocess
+import sys
+import tarfile
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import evenmatch as em
+import oracle
+from rallies import EVENMATCH, INCOMING, own_environment, split_rally, write_catalog, write_rally
+
+FORMAT_1 = "c1608e0"
+ROOT = Path(__file__).parents[2]
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    """Runs Python with the first release's code in front of today's."""
+    folder = tmp_path_factory.mktemp("released")
+    archive = subprocess.run(["git", "archive", FORMAT_1], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("the first release is not in this checkout's history")
+    with tarfile.open(fileobj=BytesIO(archive.stdout)) as content:
+        content.extractall(folder, filter="data")
+    # Results are stored under the release's version.
+    (folder / "src/evenmatch-0.1.0.dist-info").mkdir()
+    (folder / "src/evenmatch-0.1.0.dist-info/METADATA").write_text(
+        "Name: evenmatch\nVersion: 0.1.0"
+    )
+    path = ":".join(str(folder / part) for part in ("src", "schemas", "tasks", "flows"))
+
+    def run(code, *arguments):
+        command = [sys.executable, "-c", code, *arguments]
+        return subprocess.run(command, env=own_environment(PYTHONPATH=path)).returncode
+
+    return run
+
+
+def test_its_transforms_give_the_same_vectors_and_keep_a_breach(released, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    embeddings, _ = write_rally(".", cohorts=(150, 150), noise=0.9)
+    assert not released(
+        "import numpy as np, pandas as pd, evenmatch as em\n"
+        "rally = np.load('embeddings.npy'), pd.read_csv('manifest.csv')\n"
+        "for method, budget in ('equalize', 9), ('svd', 1):\n"
+        "    one = em.fit(*rally, by='group', method=method, fnmr_budget=budget)\n"
+        "    one = one.validated([{'dataset': 'b'}], threshold=0.5, fnmr_ratio=2)\n"
+        "    one.save(f'{method}.npz')\n"
+        "    np.save(method, one(rally[0], side='probe', ignore_budget=True))\n"
+    )
+    for method, verdict in {"equalize": "undecided", "svd": "not recommended"}.items():
+        old = em.load_transform(f"{method}.npz")
+        old.save("again.npz")
+        for one in (old, em.load_transform("again.npz")):
+            vectors = one(embeddings, side="probe", ignore_budget=True)
+            np.testing.assert_array_equal(vectors, np.load(f"{method}.npy"))
+            assert (one.advice.verdict, one.breaches_budget) == (verdict, method == "svd")
+            assert (one.threshold, one.fnmr_ratio, one.validation) == (0.5, 2, [{"dataset": "b"}])
+
+
+def test_its_runs_open_and_keep_their_frozen_threshold(released, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command_line = "from evenmatch_flows.cli import main; main()"
+
+    def today(*arguments):
+        return subprocess.run([EVENMATCH, *arguments], env=own_environment()).returncode
+
+    write_catalog(
+        split_rally("a", "b"), datasets="b", fit="a", methods="svd", top={"output": "fit"}
+    )
+    assert not released(command_line, "run")
+    assert "fmr_p_value" not in em.open_results("fit/s")
+    assert not today("run")
+    assert "fnmr_cost" in em.open_results("fit/s")
+
+    write_rally("in/1", seed=1)
+    write_catalog(INCOMING, limits={"fmr": 0.0005})
+    assert released(command_line, "run") == 3
+    stored = em.open_results("runs/s/rallies/1")
+    assert em.plot.fmr_matrix(stored).axes[0].has_data()
+    assert not today("compare")
+    assert "FMR of g00 is" in Path("runs/index.html").read_text()
+
+    write_rally("in/2", seed=2)
+    assert today("run") == 3
+    judged_at = pd.read_csv("runs/s/rallies/2/tables/limits.csv")["threshold"]
+    np.testing.assert_allclose(judged_at, oracle.one(stored)["threshold"])
