@@ -63,7 +63,7 @@ def audit(
         bands: edges at which to cut numeric columns, as in `{"age": [30, 50]}`.
         gallery: a gallery to project FPIR onto: its size, or each cohort's.
         alpha, beta: the weights of FMR and FNMR in the fairness summaries.
-        resamples: replicates for the bootstrap and for chance levels; 0 skips them.
+        resamples: draws for tests, chance levels and the summaries' intervals; 0 skips them.
         threads: one a core if left out.
 
     Returns:
@@ -150,7 +150,7 @@ def fit(
     Args:
         method: `auto`, `svd` (Howard et al.), `erase` or `equalize`.
         mated: (embeddings, labels) with several samples a subject, to measure the cost in FNMR.
-        fnmr_budget: how many times the original FNMR a transform may cost, at equal pooled FMR.
+        fnmr_budget: how many times the original FNMR it may cost, at equal FMR on the same people.
         shuffles: label shuffles for the null of the clustering index.
         matcher: a name to record, so that the transform is refused for another matcher.
     """

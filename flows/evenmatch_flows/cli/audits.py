@@ -100,7 +100,7 @@ def demo(out: Path, server: str | None) -> None:
 )
 @click.option("--alpha", type=float, help="The weight of FMR in the summaries.  [default: 1]")
 @click.option("--beta", type=float, help="The exponent of FNMR in INEQ.  [default: 0]")
-@click.option("--resamples", type=int, help="For intervals and chance levels.  [default: 1000]")
+@click.option("--resamples", type=int, help="For tests and chance levels.  [default: 1000]")
 @click.option("--seed", type=int, help="For resampling.  [default: 0]")
 @click.option("--show-faces", is_flag=True, help="Also write candidate lists with photos.")
 @click.option("--export", type=FILE, help="Write scores to this .parquet, or .csv for bob.")

@@ -1,7 +1,7 @@
 """Everything that a run leaves for people and programs to read."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,12 +18,13 @@ from evenmatch.report.wording import Slice, number
 from evenmatch.roles import AUDIT, FOLD
 from evenmatch.storage.store import FORMAT, slug
 from evenmatch.verdicts.findings import Finding, findings, sufficiency
-from evenmatch.verdicts.limits import MET, NOT_MET, LimitCheck, by_limit
+from evenmatch.verdicts.limits import NOT_MET, LimitCheck, by_limit, limit_finding
 
 if TYPE_CHECKING:
     from evenmatch.transforms import Transform
 
-_MOST_NAMED = 4
+Limits = Mapping[tuple[str, str], Sequence[LimitCheck]]  # by dataset and matcher
+
 _SUMMARISED = ("pooled_fmr", "pooled_fnmr", "garbe", "fdr", "ineq", "ineq_within")
 
 
@@ -35,10 +36,8 @@ class Report:
     audits: Sequence[xr.Dataset]  # the main one first
     transforms: dict[str, "Transform"] = field(default_factory=dict)  # by their file's name
     contracts: Sequence[dict[str, Any]] = ()
-    limits: Mapping[tuple[str, str], Sequence[LimitCheck]] = field(
-        default_factory=dict
-    )  # by dataset and matcher
-    advice: Sequence[Finding] = ()  # on the main audit's transforms
+    limits: Limits = field(default_factory=dict)
+    advice: Sequence[Finding] = ()  # on the transforms that the first screen is about
     provenance: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -48,24 +47,12 @@ class Report:
     def findings(self) -> list[Finding]:
         return [*findings(self.audits[0]), *self.advice]
 
-    def limit_findings(self) -> Iterator[Finding]:
-        """One for each limit on each rally. It names the cohorts that do not meet it."""
-        for about, checks in self.limits.items():
-            for own in by_limit(checks):
-                verdict, named = own[0].verdict, [x for x in own if x.verdict != MET] or own[:1]
-                said = [*map(str, named[:_MOST_NAMED])]
-                said += [f"tables/limits.csv has {len(named) - len(said)} more."] * (
-                    len(named) > len(said)
-                )
-                where = (
-                    f"Judged on {', '.join(about)}, at the threshold {number(own[0].threshold, 4)}."
-                )
-                headline = (
-                    f"Limit {verdict}: {'; '.join(dict.fromkeys(x.requirement for x in own))}"
-                )
-                yield Finding(
-                    headline, " ".join([*said, where]), "good" if verdict == MET else "alarm"
-                )
+    def limit_findings(self) -> list[Finding]:
+        return [
+            limit_finding(own, ", ".join(about))
+            for about, checks in self.limits.items()
+            for own in by_limit(checks)
+        ]
 
     def limit_rows(self) -> list[dict[str, Any]]:
         return [

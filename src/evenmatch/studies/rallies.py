@@ -149,7 +149,7 @@ class Rally:
         if not (self.has_embeddings and other.has_embeddings):
             return is_same
         ours, theirs = (row_hashes(np.asarray(one.templates)) for one in (self, other))
-        return is_same | np.isin(ours, theirs[other.status == ENROLLED])
+        return is_same | np.isin(ours, theirs[other.embedded.population.is_enrolled])
 
     def folds(self, seed: int) -> list["Rally"]:
         """Two halves that share no subject, and each hold half of every cohort."""

@@ -113,7 +113,7 @@ def _differential(audit: Slice, kind: _Kind) -> Finding:
         return Finding(f"{kind.errors} are too few to tell the cohorts apart", detail)
     if np.isnan(p):
         return Finding(f"{kind.errors} were not tested against chance", detail)
-    detail += f" The test that all {len(chosen)} cohorts have one rate gives p = {p_value(p)}."
+    detail += f" A test of equal rates over the {len(chosen)} cohorts gives p = {p_value(p)}."
     if p > LEVEL:
         return Finding(f"{kind.errors} vary between the cohorts only within chance", detail)
     hard = "hardest" if rates.value[higher] == rates.value.max() else "harder"

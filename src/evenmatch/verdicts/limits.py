@@ -10,7 +10,8 @@ from evenmatch.errors import suggest
 from evenmatch.measures.chance import LEVEL
 from evenmatch.measures.intervals import ENDS
 from evenmatch.population import LEAST_SUBJECTS, UNLABELLED
-from evenmatch.report.wording import MEASURE_NAMES, Slice, summary
+from evenmatch.report.wording import MEASURE_NAMES, Slice, number, summary
+from evenmatch.verdicts.findings import Finding
 
 Verdict = Literal["met", "undecided", "not measured", "not met"]
 
@@ -20,6 +21,7 @@ NOT_MEASURED: Verdict = "not measured"
 NOT_MET: Verdict = "not met"
 
 _BY_GRAVITY = (MET, UNDECIDED, NOT_MEASURED, NOT_MET)
+_MOST_NAMED = 4
 _TRIALS = {"fmr": "non-mated pairs", "fnmr": "mated pairs"}  # the limits that hold for each cohort
 _FLOORS = ("fdr",)  # the limits that a value must not fall below
 
@@ -84,6 +86,21 @@ def by_limit(checks: Sequence[LimitCheck]) -> list[list[LimitCheck]]:
 
     names, ordered = dict.fromkeys(one.limit for one in checks), sorted(checks, key=gravity)[::-1]
     return [[one for one in ordered if one.limit == name] for name in names]
+
+
+def limit_finding(checks: Sequence[LimitCheck], rally: str) -> Finding:
+    """For one limit's checks, as `by_limit` orders them. It names those that are not met."""
+    first, unmet = checks[0], [one for one in checks if one.verdict != MET]
+    said = [str(one) for one in unmet[:_MOST_NAMED] or [first]]
+    if len(unmet) > _MOST_NAMED:
+        said.append(f"tables/limits.csv has {len(unmet) - _MOST_NAMED} more.")
+    elif others := len(checks) - len(said):
+        said.append(f"Other cohorts, which all meet it: {others}.")
+    said.append(f"Judged on {rally}, at the threshold {number(first.threshold, 4)}.")
+    requirements = "; ".join(dict.fromkeys(one.requirement for one in checks))
+    return Finding(
+        f"Limit {first.verdict}: {requirements}", " ".join(said), "alarm" if unmet else "good"
+    )
 
 
 def _of_summary(audit: Slice, name: str, bound: float) -> Iterator[LimitCheck]:
