@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from evenmatch.measures.fmr_cells import FmrCells
-from evenmatch.measures.intervals import Values
+from evenmatch.measures.intervals import Rate, Values
 from evenmatch.measures.subject_counts import SubjectCounts
 from evenmatch.measures.view import SubjectPairs, View
 
@@ -22,42 +22,55 @@ class Errors:
 
     @cached_property
     def misses(self) -> SubjectCounts:
-        view = self.view
-        return view.by_subject(view.false_nonmatches(self.threshold), view.mated_per_subject)
+        return self.view.by_subject(self._missed, self.view.mated_per_subject).with_trials()
 
     @cached_property
     def rejects(self) -> SubjectCounts:
         """Of the mated comparisons that were asked for, those that missed or had no score."""
         asked = self.view.mated_asked
-        return self.view.by_subject(self.misses.events + asked - self.misses.trials, asked)
+        if not (unscored := asked - self.view.mated_per_subject).any():
+            return self.misses
+        return self.view.by_subject(self._missed + unscored, asked).with_trials()
 
     @cached_property
     def rates(self) -> Values:
         """By cohort, and pooled."""
         pooled = self.merged(np.zeros(self.view.cohorts, int))
-        return _named(self.cells, self.misses, self.rejects) | {
-            f"pooled_{name}": value.reshape(()) for name, value in pooled.items()
-        }
+        return self._by_cohort | {f"pooled_{name}": x.reshape(()) for name, x in pooled.items()}
 
     def merged(self, place: np.ndarray) -> Values:
         """`place` maps the cohorts onto coarser groups."""
-        cells = FmrCells(self.view, self._false_matches, place)
-        return _named(cells, self.misses.merged(place), self.rejects.merged(place))
+        if np.array_equal(place, self.cells.place):
+            return self._by_cohort
+        return self._named(FmrCells(self.view, self._false_matches, place))
+
+    @cached_property
+    def _by_cohort(self) -> Values:
+        return self._named(self.cells)
+
+    def _named(self, cells: FmrCells) -> Values:
+        found = {
+            "false_matches": cells.errors.astype(np.int64),
+            "nonmated_pairs": cells.trials.astype(np.int64),
+        } | cells.rates.named("fmr")
+        worked = {x: _of_subjects(x.merged(cells.place)) for x in {self.misses, self.rejects}}
+        for counts, name, *totals in (
+            (self.misses, "fnmr", "false_nonmatches", "mated_pairs"),
+            (self.rejects, "gfrr", "false_rejects", "mated_asked"),
+        ):
+            events_and_trials, by_pair, by_subject = worked[counts]
+            found |= dict(zip(totals, events_and_trials, strict=True))
+            found |= by_pair.named(name) | by_subject.named(f"subject_{name}")
+        return found
 
     @cached_property
     def _false_matches(self) -> SubjectPairs:
         return self.view.false_matches(self.threshold)
 
+    @cached_property
+    def _missed(self) -> np.ndarray:
+        return self.view.false_nonmatches(self.threshold)
 
-def _named(cells: FmrCells, misses: SubjectCounts, rejects: SubjectCounts) -> Values:
-    return {
-        "false_matches": cells.errors.astype(np.int64),
-        "nonmated_pairs": cells.trials.astype(np.int64),
-        **cells.rates.named("fmr"),
-        **dict(zip(("false_nonmatches", "mated_pairs"), misses.counts(), strict=True)),
-        **misses.rates().named("fnmr"),
-        **misses.per_subject().rates().named("subject_fnmr"),
-        **dict(zip(("false_rejects", "mated_asked"), rejects.counts(), strict=True)),
-        **rejects.rates().named("gfrr"),
-        **rejects.per_subject().rates().named("subject_gfrr"),
-    }
+
+def _of_subjects(counts: SubjectCounts) -> tuple[tuple[np.ndarray, np.ndarray], Rate, Rate]:
+    return counts.counts(), counts.rates(), counts.per_subject().rates()

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from evenmatch.jit import kernel
 from evenmatch.measures.chance import Rivals
@@ -63,6 +64,8 @@ class FmrCells:
             cluster=rate(self._pair_sums[2], self.trials),
             most=self.trials,
         )
+        if self._groups == 1:
+            return rates
         everywhere = np.ones(self.trials.shape, bool)
         pooled, bunching, _ = self._bunching(self.distinct(everywhere))
         bunching = np.fmin(rate(rates.high(), pooled), 1) * bunching
@@ -76,7 +79,7 @@ class FmrCells:
         """The distinct wanted cells, with one way in which errors bunch for them all."""
         chosen = self.distinct(is_wanted)
         trials = self.trials[chosen]
-        if not self.view.scores.names_subjects:
+        if not self.view.scores.names_subjects or not resampling.resamples:
             return Rivals(self.rates[chosen], trials, trials, resampling)
         _, bunching, luck = self._bunching(chosen)
         loadings = np.zeros((self._groups, len(trials)))
@@ -95,9 +98,9 @@ class FmrCells:
         fmr = rate(self.errors[chosen].sum(), trials[chosen].sum())
         # The covariance of two trials with the same two subjects, and with one subject in common.
         both = rate((error_squares - self.errors)[chosen].sum(), (squares - trials)[chosen].sum())
+        is_chosen = self._of_subjects(chosen.astype(float))
         met, made = (
-            (x * self._of_subjects(chosen)).sum(axis=(0, 2))
-            for x in (self._comparisons, self._sums[0])
+            np.einsum("sig,sig->i", x, is_chosen) for x in (self._comparisons, self._sums[0])
         )
         products = ((made - fmr * met) ** 2).sum() - 2 * self._pair_variance(fmr)[chosen].sum()
         one = rate(products, met @ met - 2 * squares[chosen].sum())
@@ -116,11 +119,18 @@ class FmrCells:
     def _group(self) -> np.ndarray:
         return self.place[self.view.population.subject_cohort]
 
+    @cached_property
+    def _members(self) -> sparse.csc_array:
+        """(group, subject)"""
+        count = len(self._group)
+        entries = np.ones(count), self._group, np.arange(count + 1)
+        return sparse.csc_array(entries, shape=(self._groups, count))
+
     def _of_subjects(self, cells: np.ndarray) -> np.ndarray:
-        return np.array([cells[self._group], cells.T[self._group]])
+        return np.array([cells, cells.T]).take(self._group, axis=1)
 
     def _by_row(self, values: np.ndarray) -> np.ndarray:
-        return np.array([np.bincount(self._group, one, self._groups) for one in values.T]).T
+        return np.asarray(self._members @ values)
 
     def _by_cell(self, sides: np.ndarray) -> np.ndarray:
         return self._by_row(sides[0]) + self._by_row(sides[1]).T
@@ -152,10 +162,7 @@ class FmrCells:
         A list of only some pairs is taken for a random share of all the pairs of its samples.
         """
         p, q = self.view.shares
-        p, q, pq, pp, qq, ppqq = (
-            np.bincount(self._group, x, self._groups)
-            for x in (p, q, p * q, p * p, q * q, (p * q) ** 2)
-        )
+        p, q, pq, pp, qq, ppqq = map(self._by_row, (p, q, p * q, p * p, q * q, (p * q) ** 2))
         is_directed = self.view.is_directed
         crossed = design.pairs_between(pq, pq, ppqq)
         squares = design.pairs_between(pp, qq, ppqq, is_directed=is_directed)

@@ -54,7 +54,9 @@ class Identification:
         return fpir.named("fpir") | self._by_rank("fnir", is_missed)
 
     def _by_rank(self, name: str, events: list[np.ndarray]) -> Values:
-        rates = (by_search(self.view, event, self.is_mated).rates() for event in events)
+        rates = (
+            by_search(self.view, event, self.is_mated).with_trials().rates() for event in events
+        )
         return stack([one.named(name) for one in rates], axis=-1)
 
 

@@ -88,9 +88,6 @@ def surest_ratio(rates: Rate) -> tuple[int, int, float, float]:
     The lower end allows for the pair having been picked from all pairs.
     """
     low, higher, lower = _widest_gap(*_logs(rates, _tail_for_pairs(rates), -1), -1)
-    if rates.value[higher] < rates.value[lower]:  # nothing is sure, and the width decided
-        higher, lower = int(rates.value.argmax()), int(rates.value.argmin())
-        low = _widest_gap(*_logs(rates[[higher, lower]], _tail_for_pairs(rates), -1), -1)[0]
     pair = rates[[higher, lower]]
     if not pair.value.all():
         return higher, lower, np.exp(low), np.inf

@@ -7,7 +7,6 @@ upper bound. Each probe's own matches in this rally's gallery give the rest.
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.optimize import brentq
 
 from evenmatch.errors import InputError, suggest
 from evenmatch.measures.identification import by_search, search_rates
@@ -72,6 +71,8 @@ def projected_fpir(view: View, values: Values, sizes: np.ndarray) -> Values:
 
 def _grown(fpir: float, matches: float, growth: float) -> float:
     """FPIR in `growth` times the gallery, if the probes' rates of matching follow a gamma law."""
+    from scipy.optimize import brentq  # slow to import, and seldom needed
+
     if not 0 < fpir < -np.expm1(-matches) * (1 - 1e-6):  # the probes do not seem to differ
         return 1 - (1 - fpir) ** growth
 

@@ -30,6 +30,13 @@ class SubjectCounts:
     def counts(self) -> tuple[np.ndarray, np.ndarray]:
         return self.total(self.events).astype(np.int64), self.total(self.trials).astype(np.int64)
 
+    def with_trials(self) -> "SubjectCounts":
+        """Without the subjects who have none, and so enter no rate."""
+        rows = np.flatnonzero(self.trials)
+        samples = None if self.samples is None else self.samples[rows]
+        events, trials, group = self.events[rows], self.trials[rows], self.group[rows]
+        return replace(self, events=events, trials=trials, group=group, samples=samples)
+
     def merged(self, place: np.ndarray) -> "SubjectCounts":
         """`place` maps the groups onto coarser ones."""
         return replace(self, group=place[self.group], groups=int(place.max()) + 1)

@@ -1,6 +1,6 @@
 """Whether to use a transform, from all that has been measured of it on people it never saw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -166,7 +166,7 @@ def advise(
         one.gain_in_words() for one in (harms or helps or gains)[:1] if np.isfinite(one.garbe).all()
     ]
     said.append(cost.cost_in_words(budget) if cost else "Its cost in FNMR is unmeasured.")
-    if hurt := list(_hurt(evidence)):
+    if hurt := [one for one in evidence if one.hurt_cohorts and one.role != FOLD]:
         names = dict.fromkeys(name for one in hurt for name in one.hurt_cohorts)
         why += f"; FNMR rises for {', '.join(names)}"
         said += [
@@ -187,13 +187,9 @@ def declining(reason: str) -> Advice:
     )
 
 
-def _hurt(evidence: Sequence[Evidence]) -> Iterator[Evidence]:
-    return (one for one in evidence if one.hurt_cohorts and one.role != FOLD)
-
-
-def _vagueness(evidence: Evidence) -> float:
-    _, low, high = evidence.cost
-    return high / low if low > 0 and np.isfinite(high) else np.inf
+def _vagueness(evidence: Evidence) -> tuple[float, float]:
+    _, low, high = np.nan_to_num(evidence.cost, nan=np.inf, posinf=np.inf)
+    return high / low if 0 < low < np.inf else np.inf, high
 
 
 def _short(value: float) -> str:

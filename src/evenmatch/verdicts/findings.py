@@ -60,24 +60,18 @@ _SUBJECT_FNMR = _Kind("subject_fnmr", "fnmr_p_value", _MISSES, "False non-matche
 _GFRR = _Kind(
     "gfrr", "gfrr_p_value", ("false_rejects", "mated_asked"), "False rejects, failures included,"
 )
-_ENROLMENT = _Kind(
-    "failure_to_enrol_rate",
-    "failure_to_enrol_p_value",
-    ("failures_to_enrol", "presented"),
-    "Failures to enrol",
-    "samples",
-)
 _FAILURES = [
-    _ENROLMENT,
-    *(
-        _Kind(
-            f"{kind}_failure_rate",
-            f"{kind}_failure_p_value",
-            (f"{kind}_failures", f"{kind}_listed"),
-            f"Failed {word} comparisons",
-        )
-        for kind, word in (("mated", "mated"), ("nonmated", "non-mated"))
-    ),
+    _Kind(f"{name}_rate", f"{name}_p_value", counts, errors, of)
+    for name, counts, errors, of in (
+        ("failure_to_enrol", ("failures_to_enrol", "presented"), "Failures to enrol", "samples"),
+        ("mated_failure", ("mated_failures", "mated_listed"), "Failed mated comparisons", "pairs"),
+        (
+            "nonmated_failure",
+            ("nonmated_failures", "nonmated_listed"),
+            "Failed non-mated comparisons",
+            "pairs",
+        ),
+    )
 ]
 
 
@@ -93,16 +87,21 @@ def _compared(audit: Slice, kind: _Kind) -> np.ndarray:
     return np.flatnonzero(audit["is_summarised"] & np.isfinite(audit.rates(kind.rate).value))
 
 
+def _contrast(rates: Rate, p: float) -> tuple[int, int, float, float]:
+    """The two cohorts that surely differ, and their ratio's ends; or else just the extremes."""
+    if p <= LEVEL and (surest := surest_ratio(rates))[2] > 1:
+        return surest
+    higher, lower = np.argsort(-rates.value, kind="stable")[[0, -1]]
+    return higher, lower, np.nan, np.nan
+
+
 def _differential(audit: Slice, kind: _Kind) -> Finding:
     chosen, p = _compared(audit, kind), audit[kind.test]
     if len(chosen) < 2:
         pooled = f"Over all cohorts: {kind.said(audit)}."
         return Finding(f"{kind.errors.rstrip(',')}: there are no two cohorts to compare", pooled)
     rates, names = audit.rates(kind.rate)[chosen], audit["cohort"][chosen]
-    if p <= LEVEL:
-        higher, lower, low, high = surest_ratio(rates)
-    else:
-        higher, lower = np.argsort(-rates.value, kind="stable")[[0, -1]]
+    higher, lower, low, high = _contrast(rates, p)
     detail = " ".join(kind.said(audit, chosen[k]) for k in (higher, lower))
     made = audit[kind.counts[0]]
     made = (made.diagonal() if made.ndim == 2 else made)[chosen].sum()
@@ -118,11 +117,14 @@ def _differential(audit: Slice, kind: _Kind) -> Finding:
         return Finding(f"{kind.errors} vary between the cohorts only within chance", detail)
     hard = "hardest" if rates.value[higher] == rates.value.max() else "harder"
     headline = f"{kind.errors} fall {hard} on {names[higher]}"
-    if low > 1 and rates.value[lower]:
+    if not low > 1:
+        if len(chosen) > 2:
+            headline = f"{kind.errors} differ beyond chance, and are highest for {names[higher]}"
+    elif rates.value[lower]:
         times = number(rates.value[higher] / rates.value[lower], 2)
         interval = span(low, high, lambda end: number(end, 2))
         headline += f": {times} times the rate of {names[lower]} (95% interval {interval})"
-    elif low > 1:
+    else:
         headline += f": at least {number(low, 2)} times the rate of {names[lower]}, which has none"
     return Finding(headline, detail, "alarm")
 
@@ -149,7 +151,7 @@ def _survives_failures(audit: Slice, kind: _Kind, found: Finding) -> bool:
     chosen = _compared(audit, kind)
     if found.tone != "alarm" or len(chosen) < 2:
         return not audit["gfrr_p_value"] <= LEVEL and bool(audit["pooled_mated_pairs"])
-    higher, lower, *_ = surest_ratio(audit.rates(kind.rate)[chosen])
+    higher, lower, *_ = _contrast(audit.rates(kind.rate)[chosen], audit[kind.test])
     rejects = audit[_rejects(audit).rate][chosen]
     return bool(rejects[higher] > rejects[lower])
 
