@@ -124,6 +124,14 @@ def test_a_rally_that_drifts_is_judged_at_the_frozen_threshold(cli, kind):
     assert "still not met" in cli("run", status=3)
 
 
+def test_a_threshold_that_the_study_has_dropped_is_not_frozen(cli):
+    write_rally("in/1")
+    write_catalog(INCOMING, limits={"fmr": 1e-4}, threshold=0.999)
+    cli("run", status=4)
+    write_catalog(INCOMING, limits={"fmr": 1e-4})
+    assert "threshold 0.999" not in cli("run", status=3)
+
+
 @pytest.mark.slow
 def test_a_limit_just_at_the_truth_is_seldom_met_and_seldom_not_met():
     design = Design((120, 60, 30, 15), (3, 2, 4, 3))

@@ -162,6 +162,7 @@ def first_threshold(
         for earlier in run.with_history()
         for rally in earlier.record["facts"]["rallies"]
         if all(rally[key] == like[key] for key in ("matcher", "identity", "target"))
+        and not rally["is_fixed"]  # a threshold that the study no longer names
     )
     found = (
         one.get("after_transform", {}).get(transform, math.nan) if transform else one["threshold"]

@@ -176,9 +176,8 @@ class Transform:
 
         self._enforce_budget(ignore_budget)
         shown = ("chosen", "matcher", "target_fmr", "threshold", "breaches_budget", "fingerprint")
-        facts = {name: str(getattr(self, name)) for name in shown} | {
-            "verdict": self.advice.verdict
-        }
+        facts = {name: str(getattr(self, name)) for name in shown}
+        facts["verdict"] = self.advice.verdict
         archive.write_whole(Path(path), network(self.correction, facts).SerializeToString())
 
     def save(self, path: str | PathLike) -> None:
