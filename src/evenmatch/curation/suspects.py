@@ -72,10 +72,6 @@ def _same_file(photos: np.ndarray) -> pd.DataFrame:
     return _rows(IDENTICAL, Pairs(copies, first[kind][copies], np.full(len(copies), np.nan)))
 
 
-def _both_ways(pairs: Pairs) -> Pairs:
-    return Pairs.join([pairs, Pairs(pairs.reference, pairs.probe, pairs.score)])
-
-
 def _two_ids(high: Pairs, subject: np.ndarray, very_high: float) -> pd.DataFrame:
     """Subjects whose samples mostly score high against each other, and very high at best."""
     table = _rows(TWO_IDS, high)
@@ -103,7 +99,7 @@ def _strays(
     is_stray = mostly_below(threshold) & (is_far | (count(high[high.score > very_high]) > 0))
     # Each is shown beside its best match among strangers, or failing that its best mate.
     near = [some[is_stray[some.probe] | is_stray[some.reference]] for some in (high, mated)]
-    tables = [_rows(WRONG_ID, both[is_stray[both.probe]]) for both in map(_both_ways, near)]
+    tables = [_rows(WRONG_ID, both[is_stray[both.probe]]) for both in map(Pairs.both_ways, near)]
     return pd.concat(tables).drop_duplicates("row")
 
 

@@ -54,8 +54,7 @@ def projected_fpir(view: View, values: Values, sizes: np.ndarray) -> Values:
         return with_ends(_NAME, *np.full((3, view.cohorts), np.nan))
     growth = max(times[is_wanted].max(), 1)
 
-    pairs = view.above(float(values["threshold"]))
-    pairs = Pairs.join([pairs, Pairs(pairs.reference, pairs.probe, pairs.score)])
+    pairs = view.above(float(values["threshold"])).both_ways()
     pairs = pairs[is_probe[pairs.probe] & in_gallery[pairs.reference]]
     # The chance that each match's gallery sample is in the part, and so each probe's of no match.
     chance = np.nan_to_num(times / growth).clip(0, 1 - 1e-12)[population.cohort[pairs.reference]]

@@ -34,6 +34,9 @@ class Pairs:
     def among(self, members: np.ndarray) -> "Pairs":
         return self[members[self.probe] & members[self.reference]]
 
+    def both_ways(self) -> "Pairs":
+        return Pairs.join([self, Pairs(self.reference, self.probe, self.score)])
+
     @classmethod
     def join(cls, parts: Iterable["Pairs"]) -> "Pairs":
         parts = list(parts) or [cls(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))]
