@@ -8,7 +8,7 @@ import pandas as pd
 
 from evenmatch.errors import InputError
 from evenmatch.inputs.cohorts import source_of
-from evenmatch.inputs.tables import to_numbers
+from evenmatch.inputs.numbers import to_numbers
 from evenmatch.inputs.text import column_name, reading
 from evenmatch.population import Population
 from evenmatch_schemas.contract import Clause, Contract

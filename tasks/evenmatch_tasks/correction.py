@@ -70,8 +70,7 @@ def _fit(session: Session, rally: Rally, mated: Rally | None, method: str) -> "T
             seed=seed,
             matcher=rally.identity,
         )
-        with files.written_here(f"{location}/transform.npz") as path:
-            transform.save(path)
+        transform.save(f"{location}/transform.npz")
         return {}
 
     inputs = (

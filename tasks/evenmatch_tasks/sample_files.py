@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evenmatch.curation.review import RETURNING, review_table
-from evenmatch.inputs.tables import write_csv
+from evenmatch.inputs.exports import write_csv
 from evenmatch.report import faces
 from evenmatch.roles import FOLD, HELD_OUT
 from evenmatch.storage import files

@@ -40,7 +40,7 @@ JOINED = OWN[["probe", "reference", "score"]]
 def pieces(request, monkeypatch):
     if request.param == "in pieces":
         monkeypatch.setattr("evenmatch.inputs.text.BLOCK_BYTES", 500)
-        monkeypatch.setattr("evenmatch.inputs.batches.CHUNK_ROWS", 8)
+        monkeypatch.setattr("evenmatch.inputs.tables.BATCH_ROWS", 8)
         monkeypatch.setattr("evenmatch.inputs.matrices._BAND_CELLS", 21)
         monkeypatch.setattr("evenmatch.inputs.matrices.CHUNK_ROWS", 14)
 

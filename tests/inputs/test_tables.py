@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from evenmatch import limits
 from evenmatch.errors import InputError
-from evenmatch.inputs.tables import read_table, to_numbers, write_csv
+from evenmatch.inputs.exports import write_csv
+from evenmatch.inputs.numbers import to_numbers
+from evenmatch.inputs.tables import read_table
 
 ROWS = [["007", "female"], ["7", "male"], ["1e3", ""], ["NA", "male"], ["José", "female"]]
 PLAIN = "subject,gender\n" + "".join(f"{a},{b}\n" for a, b in ROWS)

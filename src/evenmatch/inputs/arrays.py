@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from evenmatch.errors import InputError
-from evenmatch.inputs.tables import as_text, suffix_of
-from evenmatch.inputs.text import column_name, reading
+from evenmatch.inputs.text import as_text, column_name, reading, suffix_of
 
 ID_NAMES = ["sample", "samples", "sample_id", "sample_ids", "path", "paths", "id", "ids"]
 ID_NAMES += ["image", "file", "filename"]

@@ -3,7 +3,6 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
 from typing import IO, NamedTuple, Self
 
 import numpy as np
@@ -39,7 +38,7 @@ class Chunk(NamedTuple):
     is_mated: np.ndarray
 
 
-class _Tape:
+class _ChunkFile:
     """Chunks in a temporary file that has no name, so that not even a crash leaves it behind."""
 
     _KINDS = Chunk(np.int32, np.int32, np.float64, np.bool_)  # type: ignore[arg-type]
@@ -74,9 +73,11 @@ class _Tape:
     def close(self) -> None:
         self._file.close()
 
+    __del__ = close
+
 
 class Comparisons:
-    """The comparisons that count, and who took part in them. Use it in a `with` block.
+    """The comparisons that count, and who took part in them. A `with` block frees their disk space.
 
     Pairs are unordered. Self pairs are dropped. A NaN score is a failed comparison. Of a pair's
     other rows the first counts, and the rest are repeats. `tally` says how many rows met each fate.
@@ -90,8 +91,8 @@ class Comparisons:
         self.labels = pd.DataFrame()
         self.lowest, self.highest = np.inf, -np.inf
         self._counts = np.zeros(_DEFER + 1, np.int64)
-        self._tape, self._blank, self._failed = _Tape(), _Tape(), _Tape()
-        self._buckets: dict[int, _Tape] = defaultdict(_Tape)
+        self._kept, self._blank, self._failed = _ChunkFile(), _ChunkFile(), _ChunkFile()
+        self._buckets: dict[int, _ChunkFile] = defaultdict(_ChunkFile)
         self._seen = np.zeros(_TABLED_SAMPLES**2 // 8, np.uint8)  # pages come when touched
         self._rows: np.ndarray | None = None
 
@@ -105,7 +106,7 @@ class Comparisons:
 
     def chunks(self) -> Iterator[Chunk]:
         """Yield every comparison that counts. This may be called again and again."""
-        return map(self._in_labels, self._tape)
+        return map(self._in_labels, self._kept)
 
     def failures(self) -> Iterator[Chunk]:
         """Yield, once each, the pairs that were listed and have no score."""
@@ -115,7 +116,7 @@ class Comparisons:
         """Take in rows, which `where` names by position. Without sample ids, none is a repeat."""
         self._counts[_READ] += len(chunk.score)
         limits.COMPARISONS.enforce(self._counts[_READ], self.source)
-        chunk = Chunk(*map(np.ascontiguousarray, chunk, _Tape._KINDS))
+        chunk = Chunk(*map(np.ascontiguousarray, chunk, _ChunkFile._KINDS))
         if np.isinf(chunk.score).any():
             is_infinite = np.isinf(chunk.score) & (
                 (chunk.probe != chunk.reference) | (not names_samples)
@@ -152,8 +153,8 @@ class Comparisons:
         return self
 
     def close(self) -> None:
-        for tape in (self._tape, self._blank, self._failed, *self._buckets.values()):
-            tape.close()
+        for file in (self._kept, self._blank, self._failed, *self._buckets.values()):
+            file.close()
 
     def __enter__(self) -> Self:
         return self
@@ -184,7 +185,7 @@ class Comparisons:
         self.lowest = float(chunk.score.min(initial=self.lowest))
         self.highest = float(chunk.score.max(initial=self.highest))
         for start in range(0, len(chunk.score), CHUNK_ROWS):
-            self._tape.append(_select(chunk, slice(start, start + CHUNK_ROWS)))
+            self._kept.append(_select(chunk, slice(start, start + CHUNK_ROWS)))
 
     def _defer(self, chunk: Chunk) -> None:
         mixed = (_pair_keys(chunk) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(56)
@@ -196,14 +197,6 @@ class Comparisons:
             self._buckets[one].append(_select(chunk, slice(ends[one] - sizes[one], ends[one])))
 
 
-@contextmanager
-def gathering(source: str) -> Iterator[Comparisons]:
-    """Give a reader new comparisons, which stay open unless it fails."""
-    with ExitStack() as stack:
-        yield stack.enter_context(Comparisons(source))
-        stack.pop_all()
-
-
 def spool(
     batches: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]],
     labels: pd.DataFrame,
@@ -212,22 +205,20 @@ def spool(
 ) -> Comparisons:
     """Apply the rules of `Comparisons` to batches of (probe rows, reference rows, scores)."""
     subject, _ = subject_codes(labels)
-    with gathering(source) as comparisons:
-        for probe, reference, score in batches:
-            if not len(probe) == len(reference) == len(score):
-                raise InputError(f"{source}: {len(score):,} scores for {len(probe):,} pairs.")
-            if any(
-                len(r) and not 0 <= r.min() <= r.max() < len(labels) for r in (probe, reference)
-            ):
-                raise InputError(f"{source}: a pair names a row that {source_of(labels)} lacks.")
+    comparisons = Comparisons(source)
+    for probe, reference, score in batches:
+        if not len(probe) == len(reference) == len(score):
+            raise InputError(f"{source}: {len(score):,} scores for {len(probe):,} pairs.")
+        if any(len(r) and not 0 <= r.min() <= r.max() < len(labels) for r in (probe, reference)):
+            raise InputError(f"{source}: a pair names a row that {source_of(labels)} lacks.")
 
-            def where(at: int, pair: tuple[np.ndarray, ...] = (probe, reference)) -> str:
-                one, other = (labels.index[rows[at]] for rows in pair)
-                return f"{source}, rows {one} and {other} of {source_of(labels)}"
+        def where(at: int, pair: tuple[np.ndarray, ...] = (probe, reference)) -> str:
+            one, other = (labels.index[rows[at]] for rows in pair)
+            return f"{source}, rows {one} and {other} of {source_of(labels)}"
 
-            is_mated = same_subject(subject, probe, reference)
-            comparisons.add(Chunk(probe, reference, score, is_mated), where)
-        return comparisons.finish(labels)
+        is_mated = same_subject(subject, probe, reference)
+        comparisons.add(Chunk(probe, reference, score, is_mated), where)
+    return comparisons.finish(labels)
 
 
 @kernel

@@ -1,12 +1,12 @@
 """YAML files that people write by hand, validated with the file and line in each message."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml import YAML, CommentedMap, RoundTripConstructor, YAMLError
 
 from evenmatch.errors import InputError, suggest
 
@@ -25,11 +25,22 @@ class Mistake(ValueError):
 
 ANY_CASE = BeforeValidator(lambda word: word.casefold() if isinstance(word, str) else word)
 D = TypeVar("D", bound=Document)
-_NULL = "tag:yaml.org,2002:null"
+
+
+class _Blank(str):
+    """As a value it counts as left out. As a key it is text."""
+
+
+class _AsTyped(RoundTripConstructor):
+    """Keeps every scalar as typed, so that `007` and `no` are text wherever text is expected."""
+
+
+for _tag in ("str", "int", "float", "bool", "timestamp", "value"):
+    _AsTyped.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value.strip())
+_AsTyped.add_constructor("tag:yaml.org,2002:null", lambda _, node: _Blank(node.value))
 
 
 def read_document(path: Path, model: type[D]) -> D:
-    """Read `path` as `model`. Validators find the file's folder in their context."""
     document, problems = salvage_document(path, model)
     if problems or document is None:
         raise InputError(*problems)
@@ -38,24 +49,20 @@ def read_document(path: Path, model: type[D]) -> D:
 
 def salvage_document(path: Path, model: type[D]) -> tuple[D | None, list[str]]:
     """Return what is sound of the document, if anything, and its problems."""
-    root = _compose(path)
-    try:
-        content = _content(root, path)
-    except RecursionError:
-        raise InputError(f"{path}: an alias refers to itself.") from None
+    content = _load(path)
+    sound = _filled(content)
     problems: list[str] = []
     is_echo = False  # once an entry is taken out, further faults may only follow from that
     while True:
         try:
-            context = {"folder": Path(path).parent.resolve()}
-            return model.model_validate(content, context=context), problems
+            return model.model_validate(sound), problems
         except ValidationError as error:
             faults = list(_faults(error, model))
         for place, why in faults if not is_echo else ():
-            line, keys = _locate(root, place)
+            line, keys = _locate(content, place)
             problems.append(f"{path}, line {line}: {'.'.join(keys)}{': ' if keys else ''}{why}")
         problems, is_echo = list(dict.fromkeys(problems)), True
-        if not any([_take_out(content, place) for place, _ in faults]):  # noqa: C419
+        if not any([_take_out(sound, place) for place, _ in faults]):  # noqa: C419
             return None, problems
 
 
@@ -78,36 +85,31 @@ def _take_out(content: Any, place: Sequence[str | int]) -> bool:
     return True
 
 
-def _compose(path: Path) -> MappingNode:
+def _load(path: Path) -> CommentedMap:
+    yaml = YAML()
+    yaml.Constructor = _AsTyped
     try:
-        root = YAML(typ="safe", pure=True).compose(Path(path).read_bytes())
+        content = yaml.load(Path(path).read_bytes())
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
         why = getattr(error, "problem", None) or "save it as UTF-8"
+        if repeated := re.match(r'found duplicate key "(.*?)"', why):
+            raise InputError(f"{where}: {repeated[1]} is given twice.") from None
         hint = "Indent with spaces, and retype any that were pasted as tabs or no-break spaces."
         raise InputError(f"{where}: not valid YAML: {why}. {hint}") from None
-    if not isinstance(root, MappingNode):
+    if not isinstance(content, CommentedMap):
         raise InputError(f"{path}, line 1: expected keys and values.")
-    return root
+    return content
 
 
-def _content(node: Node, path: Path) -> Any:
-    """Keep every scalar as typed, so that `007` and `no` are text wherever text is expected."""
-    if isinstance(node, SequenceNode):
-        return [_content(item, path) for item in node.value]
-    if not isinstance(node, MappingNode):
-        return None if node.tag == _NULL else node.value.strip()
-    merged, own = {}, {}
-    for key, value in node.value:
-        if (name := str(key.value).strip()) in own:
-            raise InputError(f"{path}, line {key.start_mark.line + 1}: {name} is given twice.")
-        own[name] = _content(value, path)
-    if isinstance(own.get("<<"), dict):
-        merged = own.pop("<<")
-    return {name: value for name, value in (merged | own).items() if value is not None}
+def _filled(content: Any) -> Any:
+    """A copy without the keys that were left blank."""
+    if isinstance(content, dict):
+        return {str(k): _filled(v) for k, v in content.items() if not isinstance(v, _Blank | None)}
+    return [*map(_filled, content)] if isinstance(content, list) else content
 
 
 def _faults(
@@ -139,16 +141,11 @@ def _documents_in(annotation: Any) -> Iterator[type[Document]]:
         yield from _documents_in(argument)
 
 
-def _locate(node: Node, place: Sequence[str | int]) -> tuple[int, list[str]]:
-    line, keys = node.start_mark.line, []
+def _locate(content: Any, place: Sequence[str | int]) -> tuple[int, list[str]]:
+    line, keys = content.lc.line, []
     for step in place:
-        if isinstance(node, MappingNode):
-            for key, value in node.value:
-                if key.value == step:
-                    line, node = key.start_mark.line, value
-                    keys.append(str(step))
-                    break
-        elif isinstance(node, SequenceNode) and isinstance(step, int):
-            node = node.value[step]
-            line = node.start_mark.line
+        # pydantic's places also name the members of unions.
+        if hasattr(content, "lc") and step in (content.lc.data or ()):
+            line, content = content.lc.data[step][0], content[step]
+            keys += [step] if isinstance(step, str) else []
     return line + 1, keys

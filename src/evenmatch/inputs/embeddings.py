@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,9 @@ import pandas as pd
 
 from evenmatch import limits
 from evenmatch.errors import InputError
-from evenmatch.inputs import text
+from evenmatch.inputs import layouts, text
 from evenmatch.inputs.arrays import ID_NAMES, Grid, is_array_file, open_grid
 from evenmatch.inputs.cohorts import source_of
-from evenmatch.inputs.numbers import MISSING, is_number, parse_numbers
 from evenmatch.inputs.samples import (
     REPEATED,
     column_text,
@@ -24,7 +22,8 @@ from evenmatch.inputs.samples import (
     sample_rows,
     why_unknown,
 )
-from evenmatch.inputs.tables import PARQUET, as_text, header_of, read_rows, suffix_of
+from evenmatch.inputs.tables import PARQUET, header_of, open_table
+from evenmatch.inputs.text import as_text, suffix_of
 from evenmatch.jit import kernel
 
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
@@ -159,41 +158,16 @@ def _from_frame(source: str, frame: pd.DataFrame, labels: pd.DataFrame) -> Grid:
 
 
 def _read_text(path: str | Path, label_names: Collection[str]) -> pd.DataFrame:
-    """Read a table of numbers whose header and leading id column are both optional."""
     expected = [*ID_NAMES, *label_names]
-    rows = read_rows(path, expected, None, delimiters=(*text.DELIMITERS, text.SPACES))
-    head = list(islice(rows, text.HEAD_ROWS))
-    head = head[text.find_header(head, expected) :]
-    if _is_header(head[0][1]):
-        names = header_of(head.pop(0), path)
-    else:
-        filled = max(i for _, cells in head for i, cell in enumerate(cells) if cell)
-        names = [
-            str(i) if any(c[i : i + 1] > [""] for _, c in head) else "" for i in range(filled + 1)
-        ]
-    limits.DIMENSIONS.enforce(len(names) - len(expected), str(path))
-    if not {*ID_NAMES} & {*names} and names[0] not in label_names and _leads_with_ids(head):
-        is_counting = [cells[0] for _, cells in head] == as_text(range(len(head)))
-        names[0] = (
-            "" if is_counting and not names[0] else "sample"
-        )  # 0, 1, 2... is pandas' own index
-    kept = {name: names.index(name) for name in (*ID_NAMES, "subject") if name in names}
-    place = {name: i for i, name in enumerate(names) if name and name not in expected}
-    used = [place[name] for name in _dimensions(list(place))]
-
-    ids, parts, body = [], [np.empty((0, len(used)))], chain(head, rows)
-    while part := list(islice(body, 1 + 2**18 // len(names))):
-        for number, cells in part:
-            if any(cells[len(names) :]):
-                raise InputError(f"{path}, row {number}: has more cells than the first row.")
-            cells += [""] * (len(names) - len(cells))
-        ids += [[cells[i] for i in kept.values()] for _, cells in part]
-        numbers = parse_numbers(
-            pd.Series([cells[i] for _, cells in part for i in used], dtype="str"),
-            lambda at: f"{path}, row {part[at // len(used)][0]}, column {used[at % len(used)] + 1}",
-        )
-        parts.append(numbers.reshape(len(part), len(used)))
-    return pd.DataFrame(np.concatenate(parts), copy=False).join(pd.DataFrame(ids, columns=[*kept]))
+    table = open_table(path, layouts.EMBEDDINGS, expected, None)
+    limits.DIMENSIONS.enforce(len(table.names) - len(expected), table.source)
+    ids = [name for name in (*ID_NAMES, "subject") if name in table.names]
+    used = _dimensions([name for name in table.names if name and name not in expected])
+    parts = [
+        pd.DataFrame(batch.numbers | {name: cells.text() for name, cells in batch.texts.items()})
+        for batch in table.batches(ids, used)
+    ]
+    return pd.concat(parts or [pd.DataFrame()], ignore_index=True)
 
 
 def _dimensions(names: list[str]) -> list[str]:
@@ -204,20 +178,3 @@ def _dimensions(names: list[str]) -> list[str]:
             series[numbered[1]].append((int(numbered[2]), name))
     longest = max(series.values(), key=len, default=[])
     return [name for _, name in sorted(longest)] if 2 * len(longest) > len(names) else names
-
-
-def _is_header(cells: list[str]) -> bool:
-    """Whether the row holds names, or the 0, 1, 2... that pandas writes for columns without."""
-    names = [cell for cell in cells[1:] if cell not in MISSING]
-    if len(names) > 1 and names in ([str(i + n) for i in range(len(names))] for n in (0, 1)):
-        return True
-    return sum(not is_number(name) for name in names) > len(names) / 2
-
-
-def _leads_with_ids(rows: list[text.Row]) -> bool:
-    """Whether an unnamed first column is text, or whole numbers before fractions."""
-    first = [cells[0] for _, cells in rows if cells[0] not in MISSING]
-    if sum(not is_number(cell) for cell in first) > len(first) // 10:
-        return True
-    has_fractions = any(not c.lstrip("-").isdigit() for _, cells in rows for c in cells[1:] if c)
-    return has_fractions and all(map(str.isdigit, first)) and len({*first}) == len(first)

@@ -1,6 +1,6 @@
-"""Scores written for other tools, in files that say who was compared and so need no manifest."""
+"""Tables and scores written for other tools."""
 
-import tempfile
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -8,20 +8,40 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from evenmatch.errors import InputError, RunError
+from evenmatch.errors import InputError
 from evenmatch.inputs.cohorts import find_column, subject_codes
 from evenmatch.inputs.comparisons import Chunk
+from evenmatch.inputs.numbers import is_number
 from evenmatch.inputs.samples import sample_ids
-from evenmatch.inputs.tables import PARQUET, as_text, inert, suffix_of
-from evenmatch.inputs.text import column_name
+from evenmatch.inputs.tables import PARQUET
+from evenmatch.inputs.text import as_text, column_name, suffix_of
+from evenmatch.storage import files
 
 _BOB_FIELDS = {"sample": "template_id", "subject": "subject_id"}
+
+
+def escape_formula(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if isinstance(cell, str) and re.match(r"[\t\r]|\s*[-+=@]", cell) and not is_number(cell):
+        return f"'{cell}"
+    return cell
+
+
+def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
+    """Write UTF-8 CSV, without the index, in which text stays text in a spreadsheet."""
+    safe = frame.copy()
+    for place, (_, cells) in enumerate(frame.items()):
+        if not pd.api.types.is_numeric_dtype(cells):
+            safe.isetitem(place, cells.astype(object).map(escape_formula))
+    with files.written(path) as draft:
+        # With CRLF line ends, the writer quotes cells that hold either character.
+        safe.rename(columns=escape_formula).to_csv(draft, index=False, lineterminator="\r\n")
 
 
 def write_scores(
     path: str | Path, labels: pd.DataFrame, chunks: Iterable[Chunk], *, by: Sequence[str]
 ) -> None:
-    """Write Parquet or bob's CSV, by the suffix. The file appears only when it is whole."""
+    """Write Parquet or bob's CSV, by the suffix. It says who was compared, so needs no manifest."""
     from pyarrow.csv import CSVWriter
     from pyarrow.parquet import ParquetWriter
 
@@ -31,7 +51,7 @@ def write_scores(
     sides = ("probe", "bio_ref" if is_bob else "reference")
     fields = {
         (_BOB_FIELDS if is_bob else {}).get(field, field): pa.array(
-            map(inert, cells) if is_bob else cells, pa.string()
+            map(escape_formula, cells) if is_bob else cells, pa.string()
         ).dictionary_encode()
         for field, cells in _fields(labels, by).items()
     }
@@ -48,17 +68,11 @@ def write_scores(
         return pa.table(columns)
 
     schema = table_of(Chunk(*(np.empty(0, kind) for kind in (int, int, float, bool)))).schema
-    try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=Path(path).parent) as folder:
-            partial = Path(folder, "scores")
-            partial.touch(mode=0o600)
-            with (CSVWriter if is_bob else ParquetWriter)(str(partial), schema) as writer:
-                for chunk in chunks:
-                    writer.write_table(table_of(chunk))
-            partial.replace(path)
-    except OSError as error:
-        raise RunError(f"{path}: cannot be written: {error.strerror or error}.") from None
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    kind = CSVWriter if is_bob else ParquetWriter
+    with files.written(path) as draft, kind(str(draft), schema) as writer:
+        for chunk in chunks:
+            writer.write_table(table_of(chunk))
 
 
 def _fields(labels: pd.DataFrame, by: Sequence[str]) -> dict[str, list[str]]:

@@ -1,48 +1,19 @@
-"""What each column of a score table means, in our own naming, bob's and BFW's."""
+"""Where a file's table begins, and what its columns are called.
 
-from collections.abc import Mapping, Sequence
+A layout looks at the first rows. It returns the header, or None if the file is laid out otherwise.
+For a file without a header it gives the names itself, with the number of the line above the table.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
-from evenmatch.errors import InputError, suggest
-from evenmatch.inputs.text import column_name
+from evenmatch.inputs.arrays import ID_NAMES
+from evenmatch.inputs.numbers import MISSING, is_number
+from evenmatch.inputs.text import DELIMITERS, SPACES, Row, as_text, column_name, names_found
 
-Sides = tuple[str, str]  # the probe's column and the reference's
-
-_AFFIXES = [
-    ("probe_{}", "reference_{}"),
-    ("probe {}", "reference {}"),
-    ("probe_{}", "bio_ref_{}"),
-    ("probe_{}", "ref_{}"),
-    ("probe_{}", "gallery_{}"),
-    ("{}_probe", "{}_reference"),
-    ("{}1", "{}2"),
-    ("{}_1", "{}_2"),
-    ("{}_a", "{}_b"),
-]
-_BFW_STEMS = {"gender": "g", "ethnicity": "e", "race": "e", "subgroup": "att"}
-
-
-def _both_sides(*stems: str) -> list[Sides]:
-    return [(one.format(stem), other.format(stem)) for stem in stems for one, other in _AFFIXES]
-
-
-SAMPLE_COLUMNS = [
-    ("probe", "reference"),
-    ("probe", "gallery"),
-    ("p1", "p2"),
-    *_both_sides("sample", "sample_id", "key", "template_id", "path", "image"),
-    ("probe_key", "bio_ref_reference_id"),  # older bob, whose probe_reference_id is no sample
-    ("probe_id", "reference_id"),
-    ("probe_id", "gallery_id"),
-]
-SUBJECT_COLUMNS = [*_both_sides("subject", "subject_id"), ("id1", "id2")]
-MATED_COLUMNS = ["mated", "is_mated", "genuine", "is_genuine", "same", "label"]
-SCORE_COLUMNS = ["score", "similarity", "distance"]
-KNOWN_COLUMNS = {*chain(*SAMPLE_COLUMNS, *SUBJECT_COLUMNS), *MATED_COLUMNS, *SCORE_COLUMNS}
-
-# The files that have no header, by their number of columns. Their sample labels are not unique.
-BOB_COLUMNS = {
+# By their number. The sample labels in these files are not unique, and so are not read.
+_BOB_COLUMNS = {
     4: ["reference_subject", "probe_subject", "", "score"],
     5: ["reference_subject", "", "probe_subject", "", "score"],
 }
@@ -50,90 +21,87 @@ BOB_COLUMNS = {
 
 @dataclass(frozen=True)
 class Layout:
-    score: str
-    # For each of `sample`, `subject` and the labels that the table carries, its two columns.
-    fields: Mapping[str, Sides]
-    mated: str | None
-
-    @property
-    def is_bob(self) -> bool:
-        return self.fields.get("subject", ("", ""))[1].startswith("bio_ref")
-
-    @property
-    def text_columns(self) -> list[str]:
-        return [*dict.fromkeys(chain(*self.fields.values(), filter(None, [self.mated])))]
+    description: str
+    header: Callable[[Sequence[Row], Collection[str]], Row | None]  # given the expected names
+    delimiters: Sequence[str] = (*DELIMITERS, SPACES)
+    has_every_cell: bool = True  # between spaces, where any cell may be the one that was lost
 
 
-def find_layout(
-    source: str,
-    names: Sequence[str],
-    *,
-    score: str,
-    by: Sequence[str],
-    columns: Mapping[str, str],
-    has_manifest: bool,
-) -> Layout:
-    """Find the columns to read. `columns` maps our names, or labels' stems, to the table's."""
-    own = {name: name for name in names if name}
-    own |= {ours: its for ours, its in columns.items() if its in own}
-
-    def first(choices: Sequence[Sides]) -> Sides | None:
-        return next(((own[a], own[b]) for a, b in choices if a in own and b in own), None)
-
-    def stems(name: str) -> list[str]:
-        return [columns.get(name, name), name]
-
-    found = {
-        "sample": first([*_both_sides(*stems("sample")[: "sample" in columns]), *SAMPLE_COLUMNS]),
-        "subject": first([*_both_sides(*stems("subject")), *SUBJECT_COLUMNS]),
-    }
-    fields = {field: sides for field, sides in found.items() if sides}
-    is_joined = has_manifest and bool(fields)
-    mated = None
-    if "subject" not in fields and not is_joined:
-        mated = next((own[name] for name in MATED_COLUMNS if name in own), None)
-        if mated is None:
-            raise InputError(
-                f"{source}: nothing tells mated from non-mated comparisons. Give a manifest and "
-                "the columns 'probe' and 'reference', or the columns 'probe_subject' and "
-                f"'reference_subject', or a column 'mated'. Found: {', '.join(own)}."
-            )
-    for label in [] if is_joined else map(column_name, by):
-        choices = _both_sides(*stems(label), _BFW_STEMS.get(label, label))
-        if not (sides := first([*choices, (label, label)])) and label not in fields:
-            raise InputError(
-                f"{source}: no columns 'probe_{label}' and 'reference_{label}'. Add them, or give "
-                f"a manifest and sample ids. {suggest(f'probe_{label}', own)}"
-            )
-        fields.setdefault(label, sides or fields[label])
-    return Layout(score, fields, mated)
+def _any_header(rows: Sequence[Row], expected: Collection[str]) -> Row:
+    """The fullest row with the most expected names, or else the first that is as full as most."""
+    places = [
+        [i for i, cell in enumerate(cells) if column_name(cell) in expected] for _, cells in rows
+    ]
+    filled = [sum(map(bool, cells)) for _, cells in rows]
+    # pandas leaves the name of its index blank.
+    width = [n + (n > 1 and not cells[0]) for n, (_, cells) in zip(filled, rows, strict=True)]
+    if not any(places):
+        usual = Counter(filled).most_common(1)[0][0]
+        return next(row for row, n in zip(rows, width, strict=True) if n >= usual)
+    best = max(range(len(rows)), key=lambda i: (names_found([rows[i]], expected), width[i]))
+    # A title such as "Subject, gender and age" can tie with the header, but is wordier.
+    tied = [
+        row for i, row in enumerate(rows) if (places[i], width[i]) == (places[best], width[best])
+    ]
+    return min(tied, key=lambda row: len("".join(row[1])))
 
 
-def matcher_columns(names: Sequence[str], numeric: Sequence[str]) -> list[str]:
-    """Return the columns that may hold scores: numbers that describe neither side of a pair."""
-    if named := [name for name in SCORE_COLUMNS if name in names]:
-        return named[:1]
-    described = KNOWN_COLUMNS | {"", "fold", "index", "unnamed: 0"}
-    for name in names:
-        for affix, _ in _AFFIXES:
-            before, after = affix.split("{}")
-            stem = name.removeprefix(before).removesuffix(after)
-            # matcher1 and matcher2 are two matchers, but g1 and g2 are two sides.
-            if before or after == "_probe" or stem in ("a", "age", *_BFW_STEMS.values()):
-                described.update(*(sides for sides in _both_sides(stem) if name in sides))
-    return [name for name in numeric if name not in described]
+def _known_header(rows: Sequence[Row], expected: Collection[str]) -> Row | None:
+    return _any_header(rows, expected) if names_found(rows, expected) else None
 
 
-def choose_score(
-    source: str, names: Sequence[str], matchers: Sequence[str], asked: str | None
-) -> str:
-    if asked is not None:
-        if (name := column_name(asked)) not in names:
-            raise InputError(f"{source}: no column {asked!r}. {suggest(name, matchers or names)}")
-        return name
-    if len(matchers) != 1:
-        raise InputError(
-            f"{source}: no column is called 'score'. Name the one that holds the scores with "
-            f"--score-column (in Python, column=): {', '.join(matchers or filter(None, names))}."
-        )
-    return matchers[0]
+def _bob(rows: Sequence[Row], _: Collection[str]) -> Row | None:
+    names = _BOB_COLUMNS.get(len(rows[0][1]))
+    return (0, names) if names and all(map(_ends_in_a_score, rows)) else None
+
+
+def _pyeer(rows: Sequence[Row], _: Collection[str]) -> Row:
+    has_header = len(rows) > 1 and not _ends_in_a_score(rows[0])
+    return rows[0][0] * has_header, [""] * (len(rows[has_header][1]) - 1) + ["score"]
+
+
+def _ends_in_a_score(row: Row) -> bool:
+    return row[1][-1] in MISSING or is_number(row[1][-1])
+
+
+def _vectors(rows: Sequence[Row], expected: Collection[str]) -> Row:
+    """Numbers, whose header and leading column of ids are both optional."""
+    line, first = _any_header(rows, expected)
+    has_header = _holds_names(first)
+    body = [cells for number, cells in rows if number >= line + has_header]
+    if has_header:
+        names = [*map(column_name, first)]
+    else:
+        used = {i for cells in body for i, cell in enumerate(cells) if cell}
+        names = [str(i) if i in used else "" for i in range(max(used) + 1)]
+    if not {*ID_NAMES} & {*names} and names[0] not in expected and _leads_with_ids(body):
+        is_pandas_index = not names[0] and [c[0] for c in body] == as_text(range(len(body)))
+        names[0] = "" if is_pandas_index else "sample"
+    return line - (not has_header), names
+
+
+def _holds_names(cells: list[str]) -> bool:
+    """Names, or the 0, 1, 2... that pandas writes for columns without."""
+    names = [cell for cell in cells[1:] if cell not in MISSING]
+    if len(names) > 1 and names in ([str(i + n) for i in range(len(names))] for n in (0, 1)):
+        return True
+    return sum(not is_number(name) for name in names) > len(names) / 2
+
+
+def _leads_with_ids(body: list[list[str]]) -> bool:
+    """Whether an unnamed first column is text, or whole numbers before fractions."""
+    first = [cells[0] for cells in body if cells[0] not in MISSING]
+    if sum(not is_number(cell) for cell in first) > len(first) // 10:
+        return True
+    has_fractions = any(not c.lstrip("-").isdigit() for cells in body for c in cells[1:] if c)
+    return has_fractions and all(map(str.isdigit, first)) and len({*first}) == len(first)
+
+
+# For each kind of file, the layouts in the order in which they are tried.
+TABLES = [Layout("a header", _any_header, DELIMITERS)]
+EMBEDDINGS = [Layout("a row of numbers", _vectors, has_every_cell=False)]
+SCORE_LISTS = [Layout("lines that end in a score", _pyeer, [SPACES])]
+SCORE_TABLES = [
+    Layout("bob's 4 or 5 columns, each line ending in a score", _bob, [SPACES]),
+    Layout("a header such as 'probe,reference,score'", _known_header),
+]

@@ -11,10 +11,10 @@ from evenmatch import limits
 from evenmatch.errors import InputError
 from evenmatch.inputs.cohorts import find_column, source_of
 from evenmatch.inputs.samples import id_key
-from evenmatch.inputs.tables import as_text, read_table
-from evenmatch.inputs.text import canonical, column_name, reading
+from evenmatch.inputs.tables import read_table
+from evenmatch.inputs.text import as_text, canonical, column_name, reading
 
-Values = Mapping[str, Mapping[str, str]]
+Meanings = Mapping[str, Mapping[str, str]]  # for each column: what was typed, then what was meant
 
 _PHOTOS = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif", ".avif"}
 _PHOTOS |= {".jp2", ".pgm", ".ppm", ".gif"}
@@ -58,7 +58,7 @@ def read_manifest(
     return table
 
 
-def translator(values: Values) -> Callable[[str, str], str]:
+def translator(values: Meanings) -> Callable[[str, str], str]:
     """Return a function from a column and a cell to what was meant. Only ids are case-sensitive."""
 
     def key(column: str, cell: str) -> tuple[str, str]:

@@ -20,8 +20,7 @@ from evenmatch.inputs.samples import (
     sample_rows,
     why_unknown,
 )
-from evenmatch.inputs.tables import as_text
-from evenmatch.inputs.text import column_name, reading
+from evenmatch.inputs.text import as_text, column_name, reading
 
 _BAND_CELLS = 2**25  # tall enough that a store's chunks are not decoded many times over
 

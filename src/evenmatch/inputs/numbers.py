@@ -1,12 +1,13 @@
 """Numbers as people type them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
 
 from evenmatch.errors import InputError
+from evenmatch.inputs.cohorts import find_column, source_of
 
 MISSING = ("", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "-")
 
@@ -16,6 +17,10 @@ _GROUPED = r"[-+]?[1-9][0-9]{0,2}"
 
 def is_number(cell: str) -> bool:
     return bool(re.fullmatch(_PLAIN, cell.lower().replace(",", ".").replace("\u2212", "-")))
+
+
+def are_numbers(cells: Collection[str]) -> bool:
+    return any(map(is_number, cells)) and all(c in MISSING or is_number(c) for c in cells)
 
 
 def shows_decimal_comma(cell: str) -> bool:
@@ -41,6 +46,13 @@ def parse_numbers(cells: pd.Series, where: Callable[[int], str]) -> np.ndarray:
                 f"{where(at)}: {cells.iloc[at]!r} is not a number. Correct it, or leave it blank."
             )
     return text.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
+
+
+def to_numbers(frame: pd.DataFrame, column: str) -> np.ndarray:
+    return parse_numbers(
+        frame[find_column(frame, column)],
+        lambda at: f"{source_of(frame)}, row {frame.index[at]}, column {column}",
+    )
 
 
 def _without_grouping(text: pd.Series) -> pd.Series:

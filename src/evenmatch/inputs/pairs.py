@@ -8,10 +8,11 @@ import pandas as pd
 
 from evenmatch.errors import InputError
 from evenmatch.inputs import text
-from evenmatch.inputs.layouts import SAMPLE_COLUMNS
+from evenmatch.inputs.columns import SAMPLE_COLUMNS
 from evenmatch.inputs.numbers import is_number, parse_numbers
 from evenmatch.inputs.samples import id_key, sample_rows, why_unknown
-from evenmatch.inputs.tables import PARQUET, WORKBOOKS, as_text, header_of, read_table, suffix_of
+from evenmatch.inputs.tables import PARQUET, WORKBOOKS, header_of, read_table
+from evenmatch.inputs.text import as_text, suffix_of
 
 _SIDES = ("probe", "reference")
 
@@ -72,7 +73,9 @@ def _read_lfw(path: str | Path, encoding: str | None) -> pd.DataFrame | None:
     """Read LFW's format, whose first line counts folds and pairs; None if this is not in it."""
     if suffix_of(path) in (*PARQUET, *WORKBOOKS):
         return None
-    lines = chain.from_iterable(map(text.lines_of, text.blocks(path, encoding)))
+    lines = chain.from_iterable(
+        map(text.lines_of, text.blocks(path, encoding or text.encoding_of(path)))
+    )
     rows = text.split(lines, text.SPACES, path)
     _, counts = next(rows, (0, []))
     if len(counts) not in (1, 2) or not all(map(str.isdecimal, counts)):

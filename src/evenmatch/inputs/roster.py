@@ -12,11 +12,10 @@ from evenmatch import limits
 from evenmatch.errors import InputError
 from evenmatch.inputs.batches import Batch, Coded
 from evenmatch.inputs.cohorts import source_of
-from evenmatch.inputs.layouts import Layout
-from evenmatch.inputs.manifests import Values, translator
+from evenmatch.inputs.columns import ScoreColumns
+from evenmatch.inputs.manifests import Meanings, translator
 from evenmatch.inputs.samples import column_text, id_key, is_numbered, sample_rows, why_unknown
-from evenmatch.inputs.tables import as_text
-from evenmatch.inputs.text import column_name, reading
+from evenmatch.inputs.text import as_text, column_name, reading
 from evenmatch.jit import kernel
 
 Resolve = Callable[[Sequence[str], Batch, int, Sequence[str]], int]
@@ -31,9 +30,9 @@ class Lookup:
         self._numbers = np.empty(0, np.int32)
 
     def __call__(self, batch: Batch, names: Sequence[str]) -> np.ndarray:
-        columns = [batch.columns[name] for name in names]
+        columns = [batch.texts[name] for name in names]
         if not columns:
-            return np.full(len(batch.score), self._resolve([], batch, 0, names), np.int32)
+            return np.full(len(batch), self._resolve([], batch, 0, names), np.int32)
         group, first = _distinct_rows(columns)
         used = np.flatnonzero(first >= 0)
         with reading(batch.source, "a table of scores"):
@@ -55,7 +54,7 @@ class Lookup:
 
 def manifest_lookup(labels: pd.DataFrame, first: Batch, names: Sequence[str]) -> Lookup:
     """Return a lookup of sample ids in the manifest."""
-    ids = [cell for name in names for cell in as_text(first.columns[name].values)]
+    ids = [cell for name in names for cell in as_text(first.texts[name].values)]
     rows = sample_rows(labels, ids)
 
     def resolve(cells: Sequence[str], batch: Batch, at: int, columns: Sequence[str]) -> int:
@@ -70,9 +69,9 @@ def manifest_lookup(labels: pd.DataFrame, first: Batch, names: Sequence[str]) ->
 class Roster:
     """The samples that a table describes itself, numbered as they appear."""
 
-    def __init__(self, source: str, layout: Layout, values: Values) -> None:
-        self._source, self._layout = source, layout
-        self._fields = list(layout.fields)
+    def __init__(self, source: str, table: ScoreColumns, values: Meanings) -> None:
+        self._source, self._is_bob = source, table.is_bob
+        self._fields = list(table.fields)
         self._meant = translator(values)
         self._numbers: dict[tuple[str, ...], int] = {}
         self._entries: list[dict[str, str]] = []
@@ -87,7 +86,7 @@ class Roster:
                 raise InputError(f"{batch.where(at)}, column {column}: is blank. Fill it in.")
         identity = tuple(entry.values())
         if "sample" in entry:  # bob numbers probes and references separately
-            identity = (id_key(entry["sample"]), entry["subject"] if self._layout.is_bob else "")
+            identity = (id_key(entry["sample"]), entry["subject"] if self._is_bob else "")
         number = self._numbers.setdefault(identity, len(self._numbers))
         if number == len(self._entries):
             limits.SAMPLES.enforce(number + 1, self._source)
@@ -135,7 +134,7 @@ class Roster:
         subjects = [id_key(name) for name in column_text(manifest, "subject") or []]
         first_of = {name: row for row, name in reversed(list(enumerate(subjects)))}
         by_id = sample_rows(manifest, [entry.get("sample", "") for entry in self._entries])
-        is_strict = not (is_numbered(manifest) or self._layout.is_bob)
+        is_strict = not (is_numbered(manifest) or self._is_bob)
         rows, names_samples = [], True
         for entry, line in zip(self._entries, self._first_rows, strict=True):
             where, subject = f"{self._source}, row {line}", id_key(entry["subject"])

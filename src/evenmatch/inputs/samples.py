@@ -8,8 +8,7 @@ import pandas as pd
 
 from evenmatch.errors import suggest
 from evenmatch.inputs.cohorts import source_of
-from evenmatch.inputs.tables import as_text
-from evenmatch.inputs.text import canonical, column_name
+from evenmatch.inputs.text import as_text, canonical, column_name
 
 REPEATED = -2
 

@@ -9,24 +9,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evenmatch import limits
 from evenmatch.errors import InputError
+from evenmatch.inputs import layouts
 from evenmatch.inputs.arrays import is_array_file
-from evenmatch.inputs.batches import Batch, ScoreTable, frame_table, parquet_table
+from evenmatch.inputs.batches import Batch
 from evenmatch.inputs.cohorts import subject_codes
-from evenmatch.inputs.comparisons import Chunk, Comparisons, gathering, same_subject
-from evenmatch.inputs.delimited import list_table, text_table
-from evenmatch.inputs.layouts import (
+from evenmatch.inputs.columns import (
     KNOWN_COLUMNS,
-    Layout,
+    ScoreColumns,
     choose_score,
-    find_layout,
+    find_columns,
     matcher_columns,
 )
-from evenmatch.inputs.manifests import Values, translator
+from evenmatch.inputs.comparisons import Chunk, Comparisons, same_subject
+from evenmatch.inputs.manifests import Meanings, translator
 from evenmatch.inputs.matrices import read_matrix
 from evenmatch.inputs.roster import Lookup, Roster, manifest_lookup
-from evenmatch.inputs.tables import PARQUET, WORKBOOKS, as_text, read_table, suffix_of
-from evenmatch.inputs.text import column_name, reading
+from evenmatch.inputs.tables import Table, frame_table, open_table
+from evenmatch.inputs.text import as_text, column_name, reading
 
 _MATED = {"1", "1.0", "true", "yes", "mated", "genuine", "same"}
 _NON_MATED = {"0", "0.0", "-1", "false", "no", "non-mated", "nonmated", "impostor", "imposter"}
@@ -65,22 +66,23 @@ def read_scores(
     table = _open_table(source, [*columns.values(), column_name(column or "score")], encoding)
     if column is None and columns.get("score") in table.names:
         column = columns["score"]
-    matchers = matcher_columns(table.names, table.numeric)
-    layout = find_layout(
+    score = choose_score(
+        table.source, table.names, matcher_columns(table.names, table.numeric()), column
+    )
+    found = find_columns(
         table.source,
         table.names,
-        score=choose_score(table.source, table.names, matchers, column),
+        score=score,
         by=by,
         columns=columns,
         has_manifest=labels is not None,
     )
-    batches = (b for b in table.batches(layout.score, layout.text_columns) if len(b.score))
+    batches = table.batches(found.text_columns, [score])
     if (first := next(batches, None)) is None:
         raise InputError(f"{table.source}: has a header, but no rows.")
-    with gathering(table.source) as comparisons:
-        if labels is not None and list(layout.fields) == ["sample"] and not layout.mated:
-            return _read_joined(comparisons, first, batches, layout, labels)
-        return _read_described(comparisons, first, batches, layout, labels, values)
+    if labels is not None and list(found.fields) == ["sample"] and not found.mated:
+        return _read_joined(first, batches, found, labels)
+    return _read_described(first, batches, found, labels, values)
 
 
 def score_columns(source: Any, *, encoding: str | None = None) -> list[str]:
@@ -88,7 +90,7 @@ def score_columns(source: Any, *, encoding: str | None = None) -> list[str]:
     if not _is_table(source):
         return []
     table = _open_table(source, [], encoding)
-    return matcher_columns(table.names, table.numeric)
+    return matcher_columns(table.names, table.numeric())
 
 
 def _is_table(source: Any) -> bool:
@@ -96,46 +98,43 @@ def _is_table(source: Any) -> bool:
     return isinstance(source, pd.DataFrame) or (is_path and not is_array_file(source))
 
 
-def _open_table(source: Any, also_expected: Sequence[str], encoding: str | None) -> ScoreTable:
-    expected = [*KNOWN_COLUMNS, *also_expected]
+def _open_table(source: Any, also_expected: Sequence[str], encoding: str | None) -> Table:
     if isinstance(source, pd.DataFrame):
-        return frame_table(source, "scores")
-    if suffix_of(source) in PARQUET:
-        return parquet_table(source)
-    if suffix_of(source) in WORKBOOKS:
-        return frame_table(read_table(source, expected=expected), str(source))
-    return text_table(source, expected, encoding)
+        table = frame_table(source, "scores")
+    else:
+        table = open_table(source, layouts.SCORE_TABLES, [*KNOWN_COLUMNS, *also_expected], encoding)
+    limits.COMPARISONS.enforce(table.length, table.source)
+    return table
 
 
 def _read_joined(
-    comparisons: Comparisons,
-    first: Batch,
-    rest: Iterator[Batch],
-    layout: Layout,
-    labels: pd.DataFrame,
+    first: Batch, rest: Iterator[Batch], columns: ScoreColumns, labels: pd.DataFrame
 ) -> Comparisons:
     """Read a table that leaves it to the manifest to say who its samples are."""
-    subject, _ = subject_codes(labels)
-    rows_of = manifest_lookup(labels, first, layout.fields["sample"])
+    (subject, _), comparisons = subject_codes(labels), Comparisons(first.source)
+    rows_of = manifest_lookup(labels, first, columns.fields["sample"])
     for batch in chain([first], rest):
-        probe, reference = (rows_of(batch, [name]) for name in layout.fields["sample"])
+        probe, reference = (rows_of(batch, [name]) for name in columns.fields["sample"])
         is_mated = same_subject(subject, probe, reference)
-        comparisons.add(Chunk(probe, reference, batch.score, is_mated), batch.where)
+        comparisons.add(
+            Chunk(probe, reference, batch.numbers[columns.score], is_mated), batch.where
+        )
     return comparisons.finish(labels)
 
 
 def _read_described(
-    comparisons: Comparisons,
     first: Batch,
     rest: Iterator[Batch],
-    layout: Layout,
+    columns: ScoreColumns,
     manifest: pd.DataFrame | None,
-    values: Values,
+    values: Meanings,
 ) -> Comparisons:
     """Read a table that says itself who its samples are, or at least which pairs are mated."""
-    if layout.is_bob and _ids_repeat_subjects(first, layout):
-        layout = replace(layout, fields={f: s for f, s in layout.fields.items() if f != "sample"})
-    roster, meant = Roster(comparisons.source, layout, values), translator(values)
+    if columns.is_bob and _ids_repeat_subjects(first, columns):
+        columns = replace(
+            columns, fields={f: s for f, s in columns.fields.items() if f != "sample"}
+        )
+    roster, meant = Roster(first.source, columns, values), translator(values)
 
     def read_mated(cells: Sequence[str], batch: Batch, at: int, names: Sequence[str]) -> int:
         word = meant(names[0], meant("mated", cells[0])).casefold()
@@ -147,32 +146,32 @@ def _read_described(
         return word in _MATED
 
     numbers_of, mated_of = Lookup(roster.resolve), Lookup(read_mated)
-    subject = np.empty(0, np.int32)
+    subject, comparisons = np.empty(0, np.int32), Comparisons(first.source)
     for batch in chain([first], rest):
         probe, reference = (
-            numbers_of(batch, [sides[side] for sides in layout.fields.values()]) for side in (0, 1)
+            numbers_of(batch, [sides[side] for sides in columns.fields.values()]) for side in (0, 1)
         )
-        if layout.mated:
-            is_mated = mated_of(batch, [layout.mated]) == 1
+        if columns.mated:
+            is_mated = mated_of(batch, [columns.mated]) == 1
         else:
             subject = np.append(subject, np.array(roster.subjects[len(subject) :], np.int32))
             is_mated = same_subject(subject, probe, reference)
-        chunk = Chunk(probe, reference, batch.score, is_mated)
-        comparisons.add(chunk, batch.where, names_samples="sample" in layout.fields)
-    if layout.mated:
+        chunk = Chunk(probe, reference, batch.numbers[columns.score], is_mated)
+        comparisons.add(chunk, batch.where, names_samples="sample" in columns.fields)
+    if columns.mated:
         return comparisons.finish(*roster.stand_ins())
     if manifest is not None:
         return comparisons.finish(*roster.join(manifest))
     return comparisons.finish(roster.labels())
 
 
-def _ids_repeat_subjects(batch: Batch, layout: Layout) -> bool:
+def _ids_repeat_subjects(batch: Batch, columns: ScoreColumns) -> bool:
     """Whether a side's template ids are just its subject ids, and so tell no samples apart."""
-    rows = np.arange(0, len(batch.score), 1 + len(batch.score) // 1000)
+    rows = np.arange(0, len(batch), 1 + len(batch) // 1000)
     return any(
-        as_text(batch.columns[sample].at(rows)) == as_text(batch.columns[subject].at(rows))
+        as_text(batch.texts[sample].at(rows)) == as_text(batch.texts[subject].at(rows))
         for sample, subject in zip(
-            layout.fields.get("sample", ()), layout.fields["subject"], strict=False
+            columns.fields.get("sample", ()), columns.fields["subject"], strict=False
         )
     )
 
@@ -182,19 +181,19 @@ def _read_lists(lists: Sequence[Any], by: Sequence[str], encoding: str | None) -
     source = " and ".join(table.source for table in tables)
     if by:
         raise InputError(f"{source}: bare lists of scores have no cohorts. Group by nothing.")
-    with gathering(source) as comparisons:
-        for table, is_mated in zip(tables, (True, False), strict=True):
-            for batch in table.batches("score", []):
-                anyone = np.zeros(len(batch.score), np.int32)
-                chunk = Chunk(anyone, anyone, batch.score, np.full(len(anyone), is_mated))
-                comparisons.add(chunk, batch.where, names_samples=False)
-        labels = pd.DataFrame({"subject": ["stand-in 0"], "sample": ["stand-in 0"]})
-        labels.attrs = {"source": source, "names_samples": False, "names_subjects": False}
-        return comparisons.finish(labels)
+    comparisons = Comparisons(source)
+    for table, is_mated in zip(tables, (True, False), strict=True):
+        for batch in table.batches([], ["score"]):
+            anyone = np.zeros(len(batch), np.int32)
+            chunk = Chunk(anyone, anyone, batch.numbers["score"], np.full(len(batch), is_mated))
+            comparisons.add(chunk, batch.where, names_samples=False)
+    labels = pd.DataFrame({"subject": ["stand-in 0"], "sample": ["stand-in 0"]})
+    labels.attrs = {"source": source, "names_samples": False, "names_subjects": False}
+    return comparisons.finish(labels)
 
 
-def _open_list(source: Any, name: str, encoding: str | None) -> ScoreTable:
+def _open_list(source: Any, name: str, encoding: str | None) -> Table:
     if isinstance(source, str | Path):
-        return list_table(source, encoding)
+        return open_table(source, layouts.SCORE_LISTS, [], encoding)
     with reading(name, "a list of numbers"):
         return frame_table(pd.DataFrame({"score": np.asarray(source, np.float64)}), name)

@@ -1,70 +1,121 @@
-"""Tables that fit in memory, read as text so that no id is ever taken for a number."""
+"""The one reader of tables: text, workbooks, Parquet and DataFrames, a batch of rows at a time."""
 
 import re
-import zipfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, dropwhile, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from evenmatch import limits
 from evenmatch.errors import InputError
-from evenmatch.inputs import text
-from evenmatch.inputs.cohorts import find_column, source_of
-from evenmatch.inputs.numbers import is_number, parse_numbers
+from evenmatch.inputs import layouts, text
+from evenmatch.inputs.batches import Batch, holds_numbers
+from evenmatch.inputs.layouts import Layout
+from evenmatch.inputs.numbers import MISSING, are_numbers, is_number, shows_decimal_comma
+from evenmatch.inputs.text import Row, as_text, suffix_of
+from evenmatch.inputs.workbooks import read_sheet
 
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+BATCH_ROWS = 2**20
+
+# Given the columns to take as text and as numbers, yields each batch's row numbers and columns.
+Parts = Iterator[tuple[Sequence[int], dict[str, pa.Array]]]
 
 
-def suffix_of(path: str | Path) -> str:
-    return Path(path).suffix.lower()
+@dataclass(frozen=True)
+class Table:
+    source: str
+    names: Sequence[str]  # case-folded; blank for a column that has none
+    parts: Callable[[Sequence[str], Sequence[str]], Parts]
+    numeric: Callable[[], list[str]]
+    length: int = 0  # where it is known before reading
+
+    def batches(self, texts: Sequence[str], numbers: Sequence[str] = ()) -> Iterator[Batch]:
+        """Each is read while the one before it is being used. None is empty."""
+        made = (Batch.of(self.source, *part, numbers) for part in self.parts(texts, numbers))
+        filled = filter(len, made)
+        with ThreadPoolExecutor(1) as pool:
+            future = pool.submit(next, filled, None)
+            while (batch := future.result()) is not None:
+                future = pool.submit(next, filled, None)
+                yield batch
 
 
 def read_table(
     path: str | Path, *, expected: Sequence[str] = (), encoding: str | None = None
 ) -> pd.DataFrame:
-    """Read CSV, TSV, a workbook or Parquet.
+    """Read a table whole, as stripped text, so that no id is ever taken for a number.
 
-    Cells are stripped text, "" where blank. Headers are case-folded. The index is each row's
-    number in the file, and `attrs["source"]` is the path. `expected` names help to find the header
-    under a title, and the sheet in a workbook.
+    The index is each row's number in the file, and `attrs["source"]` is the path. `expected` names
+    help to find the header under a title, and the sheet in a workbook.
     """
     with text.reading(path, "a table"):
         limits.TABLE_BYTES.enforce(Path(path).stat().st_size, str(path))
+    table = open_table(path, layouts.TABLES, expected, encoding)
+    limits.TABLE_ROWS.enforce(table.length, table.source)
+    names = [name for name in table.names if name and not name.startswith("__index_level_")]
+    frames = [pd.DataFrame(index=pd.Index([], int), columns=names, dtype="str")]
+    for batch in table.batches(names):
+        cells = {name: column.text() for name, column in batch.texts.items()}
+        frames.append(pd.DataFrame(cells, np.asarray(batch.rows), dtype="str"))
+        limits.TABLE_ROWS.enforce(sum(map(len, frames)), table.source)
+    frame = pd.concat(frames)
+    if frame.size and re.fullmatch(r"(grand )?totals?:?", frame.iloc[-1, 0], re.IGNORECASE):
+        frame = frame.iloc[:-1]
+    frame.attrs["source"] = table.source
+    return frame
+
+
+def open_table(
+    path: str | Path, choices: Sequence[Layout], expected: Collection[str], encoding: str | None
+) -> Table:
     if suffix_of(path) in PARQUET:
-        return _read_parquet(path)
-    names = [text.column_name(name) for name in expected]
-    rows = read_rows(path, names, encoding)
-    head = list(islice(rows, text.HEAD_ROWS))
-    at = text.find_header(head, names)
-    body = list(islice(chain(head[at + 1 :], rows), limits.TABLE_ROWS.most + 1))
-    limits.TABLE_ROWS.enforce(len(body), str(path))
-    if body and re.fullmatch(r"(grand )?totals?:?", body[-1][1][0], re.IGNORECASE):
-        body.pop()
-    return frame_of(body, header_of(head[at], path), path)
+        return _parquet_table(path)
+    expected, is_workbook = {*map(text.column_name, expected)}, suffix_of(path) in WORKBOOKS
+    sheet = read_sheet(path, expected) if is_workbook else []
+    encoding = "" if is_workbook else encoding or text.encoding_of(path)
+    block = "" if is_workbook else next(text.blocks(path, encoding), "")
+    for layout in choices:
+        delimiter = text.find_delimiter(block, expected, layout.delimiters)
+        if not (head := sheet[: text.HEAD_ROWS] or text.head_rows(block, delimiter)):
+            raise InputError(f"{path}: is empty, or its first quotation mark is never closed.")
+        if header := layout.header(head, expected):
+            is_strict = layout.has_every_cell and delimiter == text.SPACES and not sheet
+            cells = _Cells(str(path), header[0], header_of(header, path), head, is_strict)
+            parts = (
+                partial(cells.of_sheet, sheet)
+                if sheet
+                else partial(cells.of_text, encoding, delimiter)
+            )
+            return Table(cells.source, cells.names, parts, cells.numeric)
+    raise InputError(f"{path}: found neither {', nor '.join(one.description for one in choices)}.")
 
 
-def read_rows(
-    path: str | Path,
-    expected: Collection[str],
-    encoding: str | None,
-    *,
-    delimiters: Sequence[str] = text.DELIMITERS,
-) -> Iterator[text.Row]:
-    """Yield the rows of a text file or a workbook that are not blank; there is at least one."""
-    if suffix_of(path) in WORKBOOKS:
-        rows = iter(_read_sheet(path, expected))
-    else:
-        blocks = text.blocks(path, encoding)
-        head = next(blocks, b"")
-        lines = chain.from_iterable(map(text.lines_of, chain([head], blocks)))
-        rows = text.split(lines, text.find_delimiter(head, expected, delimiters), path)
-    if (first := next(rows, None)) is None:
-        raise InputError(f"{path}: is empty.")
-    return chain([first], rows)
+def frame_table(frame: pd.DataFrame, source: str) -> Table:
+    frame = frame.set_axis(names := header_of((1, frame.columns), source), axis=1)
+
+    def to_arrow(cells: pd.Series) -> pa.Array:
+        try:
+            return pa.array(cells)
+        except (pa.ArrowException, OverflowError):  # a mix of types
+            return pa.array(as_text(cells), pa.string())
+
+    def parts(texts: Sequence[str], numbers: Sequence[str]) -> Parts:
+        for start in range(0, len(frame), BATCH_ROWS):
+            part = frame.iloc[start : start + BATCH_ROWS]
+            yield part.index, {name: to_arrow(part[name]) for name in (*texts, *numbers)}
+
+    def numeric() -> list[str]:
+        return [n for n in names if n and are_numbers(as_text(frame[n].head(text.HEAD_ROWS)))]
+
+    return Table(source, names, parts, numeric, len(frame))
 
 
 def header_of(row: tuple[int, Iterable[object]], source: object) -> list[str]:
@@ -78,122 +129,126 @@ def header_of(row: tuple[int, Iterable[object]], source: object) -> list[str]:
     return names
 
 
-def frame_of(rows: Iterable[text.Row], names: Sequence[str], source: object) -> pd.DataFrame:
-    """Lay rows out under their header. Columns with no name are left out."""
-    width = max((i + 1 for i, name in enumerate(names) if name), default=0)
-    header, numbers, table = list(names[:width]), [], []
-    for number, cells in rows:
-        if any(cells[len(names) :]):
+def _parquet_table(path: str | Path) -> Table:
+    from pyarrow.parquet import ParquetFile
+
+    with text.reading(path, "Parquet"), ParquetFile(path) as file:
+        schema, length = file.schema_arrow, file.metadata.num_rows
+    names = header_of((0, schema.names), path)
+    stored = dict(zip(names, schema, strict=True))
+
+    def parts(texts: Sequence[str], numbers: Sequence[str]) -> Parts:
+        coded, start = [stored[name].name for name in texts], 1
+        options = {"read_dictionary": coded, "buffer_size": 2**20, "pre_buffer": False}
+        with text.reading(path, "Parquet"), ParquetFile(path, **options) as file:
+            wanted = {name: stored[name].name for name in (*texts, *numbers)}
+            for part in file.iter_batches(BATCH_ROWS, columns=list(wanted.values())):
+                yield range(start, start + len(part)), {n: part[its] for n, its in wanted.items()}
+                start += len(part)
+
+    numeric = [n for n in names if holds_numbers(stored[n].type) and not n.startswith("__")]
+    return Table(str(path), names, parts, lambda: numeric, length)
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Rows of text, under their header."""
+
+    source: str
+    header_line: int
+    names: list[str]
+    head: Sequence[Row]
+    is_strict: bool
+
+    def numeric(self) -> list[str]:
+        return [name for name in self.names if name and are_numbers(self._in_head(name))]
+
+    def of_sheet(self, rows: Iterable[Row], texts: Sequence[str], numbers: Sequence[str]) -> Parts:
+        places = {name: self.names.index(name) for name in (*texts, *numbers)}
+        body = filter(self._is_record, dropwhile(lambda row: row[0] <= self.header_line, rows))
+        while part := list(islice(body, 1 + BATCH_ROWS // len(self.names))):
+            columns = {
+                name: pa.array([cells[at] if at < len(cells) else "" for _, cells in part])
+                for name, at in places.items()
+            }
+            yield [number for number, _ in part], columns
+
+    def of_text(
+        self, encoding: str, delimiter: str, texts: Sequence[str], numbers: Sequence[str]
+    ) -> Parts:
+        """Arrow parses the tidy blocks of a table of numbers. The csv module takes any other."""
+
+        def untidy(lines: Iterable[str], start: int) -> Parts:
+            return self.of_sheet(text.split(lines, delimiter, self.source, start), texts, numbers)
+
+        blocks, start = text.blocks(self.source, encoding), self.header_line + 1
+        if not numbers:
+            yield from untidy(chain.from_iterable(map(text.lines_of, blocks)), 1)
+            return
+        first = next(blocks)
+        above = sum(map(len, islice(text.lines_of(first), self.header_line)))
+        for block in chain([first[above:]], blocks):
+            if (table := self._parsed(block, delimiter, texts, numbers)) is None:
+                lines = list(text.lines_of(block))
+                yield from untidy(lines, start)
+            else:
+                yield range(start, start + len(table)), {n: table[n] for n in (*texts, *numbers)}
+            start += len(lines if table is None else table)
+
+    def _parsed(
+        self, block: str, delimiter: str, texts: Sequence[str], numbers: Sequence[str]
+    ) -> pa.Table | None:
+        """None unless each line is one record, which Arrow reads as the csv module would."""
+        from pyarrow import csv
+
+        if delimiter == text.SPACES:
+            block = block.replace("\t", " ").replace("\n ", "\n").lstrip(" ")
+        has_quotes, is_spaced = '"' in block, delimiter == text.SPACES
+        if (has_quotes and ' "' in block) or (
+            is_spaced and (has_quotes or "#" in block or "  " in block)
+        ):
+            return None
+        kinds = dict.fromkeys(texts, pa.dictionary(pa.int32(), pa.string()))
+        kinds |= dict.fromkeys(numbers, pa.float64())
+        decimal = "," if any(map(shows_decimal_comma, self._in_head(numbers[0]))) else "."
+        try:
+            table = csv.read_csv(
+                pa.py_buffer(block.encode()),
+                csv.ReadOptions(column_names=self.names, block_size=text.BLOCK_BYTES // 4),
+                csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+                csv.ConvertOptions(
+                    column_types=kinds,
+                    include_columns=list(kinds),
+                    null_values=MISSING,
+                    decimal_point=decimal,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        # With no text beside it, or between spaces, a blank may be an empty line or a lost cell.
+        is_unclear = (is_spaced or not texts) and table[numbers[0]].null_count
+        return None if is_unclear or (has_quotes and len(table) != block.count("\n")) else table
+
+    def _in_head(self, name: str) -> list[str]:
+        at = self.names.index(name)
+        return [
+            cells[at] for line, cells in self.head if line > self.header_line and at < len(cells)
+        ]
+
+    def _is_record(self, row: Row) -> bool:
+        number, cells = row
+        if self.is_strict and len(cells) != len(self.names):
             raise InputError(
-                f"{source}, row {number}: has {len(cells)} cells, but the header has {len(names)}. "
-                "Put quotation marks around any cell that holds the delimiter."
+                f"{self.source}, row {number}: has {len(cells)} fields, but the first row has "
+                f"{len(self.names)}. Fields hold no spaces, and a failed comparison is nan."
             )
-        cells = cells[:width] + [""] * (width - len(cells))
+        if any(cells[len(self.names) :]):
+            raise InputError(
+                f"{self.source}, row {number}: has {len(cells)} cells, but the header has "
+                f"{len(self.names)}. Put quotation marks around any cell that holds the delimiter."
+            )
         # Files that were joined end to end repeat their header.
-        if cells[-1].casefold() != header[-1] or [*map(text.column_name, cells)] != header:
-            numbers.append(number)
-            table.append(cells)
-    frame = pd.DataFrame(table, index=pd.Index(numbers, dtype=int), columns=header, dtype="str")
-    frame = frame.loc[:, frame.columns != ""]
-    frame.attrs["source"] = str(source)
-    return frame
-
-
-def cell_text(value: object) -> str:
-    """Return a typed cell as a person would have typed it."""
-    if isinstance(value, str):
-        return text.clean(value)
-    if isinstance(value, bytes):
-        return text.clean(value.decode(errors="backslashreplace"))
-    if value is None or value is pd.NA or value is pd.NaT:
-        return ""
-    if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
-    return str(value)
-
-
-def as_text(values: Iterable[object]) -> list[str]:
-    return [cell_text(value) for value in getattr(values, "tolist", lambda: values)()]
-
-
-def to_numbers(frame: pd.DataFrame, column: str) -> np.ndarray:
-    """Return a column as float64, NaN where blank. Decimal commas are understood."""
-    cells = frame[find_column(frame, column)]
-    if pd.api.types.is_numeric_dtype(cells):
-        return cells.to_numpy(np.float64, na_value=np.nan)
-    return parse_numbers(
-        cells, lambda at: f"{source_of(frame)}, row {frame.index[at]}, column {column}"
-    )
-
-
-def inert(cell: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(cell, str) and re.match(r"[\t\r]|\s*[-+=@]", cell) and not is_number(cell):
-        return f"'{cell}"
-    return cell
-
-
-def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
-    """Write UTF-8 CSV, without the index, in which text stays text in a spreadsheet."""
-    safe = frame.copy()
-    for place, (_, cells) in enumerate(frame.items()):
-        if not pd.api.types.is_numeric_dtype(cells):
-            safe.isetitem(place, cells.astype(object).map(inert))
-    # With CRLF line ends, the writer quotes cells that hold either character.
-    safe.rename(columns=inert).to_csv(path, index=False, encoding="utf-8", lineterminator="\r\n")
-
-
-def _read_parquet(path: str | Path) -> pd.DataFrame:
-    import pyarrow.parquet as pq
-
-    with text.reading(path, "Parquet"), pq.ParquetFile(path) as file:
-        limits.TABLE_ROWS.enforce(file.metadata.num_rows, str(path))
-        table = file.read()
-    names = header_of((0, table.column_names), path)
-    frame = pd.DataFrame(
-        {
-            name: as_text(column.combine_chunks())
-            for name, column in zip(names, table.columns, strict=True)
-            if name and not name.startswith("__index_level_")
-        },
-        index=pd.RangeIndex(1, len(table) + 1),
-        dtype="str",
-    )
-    frame.attrs["source"] = str(path)
-    return frame[(frame != "").any(axis=1)]
-
-
-def _read_sheet(path: str | Path, expected: Collection[str]) -> list[text.Row]:
-    """Return the first visible sheet among those that show the most expected names."""
-    from python_calamine import CalamineWorkbook, SheetVisibleEnum
-
-    def rows_of(name: str) -> list[text.Row]:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=suffix_of(path) != ".ods")
-        cells = sheet.to_python(skip_empty_area=False)
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
-            for row in cells[top + 1 : bottom + 1]:  # a cell merged downwards speaks for each row
-                row[left : left + 1] = cells[top][left : left + 1]
-        return [row for row in enumerate(map(as_text, cells), 1) if any(row[1])]
-
-    with text.reading(path, "a workbook"):
-        _enforce_workbook_limits(path)
-        with CalamineWorkbook.from_path(path) as book:
-            shown = (s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible)
-            return max(
-                map(rows_of, shown),
-                key=lambda rows: (text.names_found(rows[: text.HEAD_ROWS], expected), bool(rows)),
-            )
-
-
-def _enforce_workbook_limits(path: str | Path) -> None:
-    """A small workbook can unpack to gigabytes, and calamine allocates a sheet's whole extent."""
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        limits.TABLE_BYTES.enforce(sum(part.file_size for part in archive.infolist()), str(path))
-        for name in archive.namelist():
-            with archive.open(name) as part:
-                extent = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
-            if extent:
-                columns = sum((letter - 64) * 26**i for i, letter in enumerate(extent[1][::-1]))
-                limits.SHEET_CELLS.enforce(columns * int(extent[2]), str(path))
+        for cell, name in zip_longest(cells, self.names, fillvalue=""):
+            if name and (text.column_name(cell) != name or is_number(name)):
+                return True
+        return False

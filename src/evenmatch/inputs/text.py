@@ -1,15 +1,18 @@
-"""Delimited text: from bytes to rows of cells, and where among them the header is."""
+"""Delimited text: from bytes to rows of cells."""
 
-import codecs
 import csv
 import io
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from evenmatch.errors import InputError
 
@@ -20,10 +23,16 @@ HEAD_ROWS = 200
 DELIMITERS = (",", ";", "\t", "|")
 SPACES = " "
 
+_LONGEST_LINE = 2**23
 # One code page only: given any second one, chardet misreads some short Western European names.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _INVISIBLE = "\0 \t\r\n\v\f\xa0\u2007\u2009\u200b\u200e\u200f\u202f\u2060\u3000\ufeff\x1a"
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _KEPT_AS_TEXT = re.compile(r"""="(.*)"|'([-+=@].*)""")
+
+
+def suffix_of(path: str | Path) -> str:
+    return Path(path).suffix.lower()
 
 
 @contextmanager
@@ -38,43 +47,36 @@ def reading(path: object, kind: str) -> Iterator[None]:
         raise InputError(f"{path}: cannot be read as {kind}: {why}.") from error
 
 
-def blocks(path: str | Path, encoding: str | None) -> Iterator[bytes]:
-    """Yield the file as UTF-8, in runs of whole lines."""
-    import chardet
-    import pyarrow as pa
-
-    decoder, rest = None, b""
+def blocks(path: str | Path, encoding: str) -> Iterator[str]:
+    """Yield the file's text, in runs of whole lines."""
     with reading(path, "text"), pa.input_stream(str(path)) as stream:
         try:
-            while block := stream.read(BLOCK_BYTES):
-                # Plain ASCII needs no decoding, and says nothing of the encoding.
-                if decoder or encoding or not block.isascii() or b"\0" in block:
-                    encoding = encoding or chardet.detect(
-                        block, include_encodings=_ENCODINGS, max_bytes=len(block)
-                    ).get("encoding")
-                    if encoding is None:
-                        raise InputError(f"{path}: is not a text file.")
-                    decoder = decoder or codecs.getincrementaldecoder(encoding)()
-                    block = decoder.decode(block).removeprefix("\ufeff").encode()
-                end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
-                if end:
-                    yield b"".join([rest, memoryview(block)[:end]])
-                    rest = b""
-                elif len(rest) > BLOCK_BYTES:
+            file = io.TextIOWrapper(stream, encoding, newline="")
+            while block := file.read(BLOCK_BYTES):
+                if len(rest := file.readline(_LONGEST_LINE)) == _LONGEST_LINE:
                     raise InputError(f"{path}: a line runs on for megabytes. Is it a table?")
-                rest += block[end:]
-            if decoder:
-                decoder.decode(b"", final=True)
+                yield block.removeprefix("\ufeff") + rest
         except (UnicodeError, LookupError):
             raise InputError(
                 f"{path}: cannot be read as {encoding}. Name its encoding, such as cp1250."
             ) from None
-    if rest:
-        yield rest
 
 
-def lines_of(block: bytes) -> Iterator[str]:
-    return io.TextIOWrapper(io.BytesIO(block), encoding="utf-8", newline="")
+def encoding_of(path: str | Path) -> str:
+    import chardet
+
+    with reading(path, "text"), pa.input_stream(str(path)) as stream:
+        parts = iter(lambda: stream.read(BLOCK_BYTES), b"")
+        # Plain ASCII says nothing of the encoding.
+        part = next((one for one in parts if not one.isascii() or b"\0" in one), b"")
+    found = chardet.detect(part, include_encodings=_ENCODINGS, max_bytes=BLOCK_BYTES)
+    if found["encoding"] is None:
+        raise InputError(f"{path}: is not a text file.")
+    return found["encoding"]
+
+
+def lines_of(block: str) -> Iterator[str]:
+    return (line[0] for line in _LINE.finditer(block))
 
 
 def clean(cell: str) -> str:
@@ -83,6 +85,23 @@ def clean(cell: str) -> str:
     if cell[:1] in "='" and (kept := _KEPT_AS_TEXT.fullmatch(cell)):
         return kept[1] or kept[2] or ""
     return cell
+
+
+def cell_text(value: object) -> str:
+    """Return a typed cell as a person would have typed it."""
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, bytes):
+        return clean(value.decode(errors="backslashreplace"))
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
+    return str(value)
+
+
+def as_text(values: Iterable[object]) -> list[str]:
+    return [cell_text(value) for value in getattr(values, "tolist", lambda: values)()]
 
 
 def canonical(cell: str) -> str:
@@ -118,18 +137,14 @@ def split(lines: Iterable[str], delimiter: str, source: object, start: int = 1) 
     raise InputError(f"{source}, row {number}: a quotation mark is never closed. Remove it.")
 
 
-def head_rows(block: bytes, delimiter: str) -> list[Row]:
+def head_rows(block: str, delimiter: str) -> list[Row]:
     rows: list[Row] = []
-    try:
-        rows.extend(split(islice(lines_of(block), HEAD_ROWS), delimiter, ""))
-    except InputError:
-        return rows  # the head may end inside a quoted cell; reading the whole will tell
+    with suppress(InputError):  # the head may end inside a quoted cell; reading the whole will tell
+        rows.extend(islice(split(lines_of(block), delimiter, ""), HEAD_ROWS))
     return rows
 
 
-def find_delimiter(
-    block: bytes, expected: Collection[str], choices: Sequence[str] = DELIMITERS
-) -> str:
+def find_delimiter(block: str, expected: Collection[str], choices: Sequence[str]) -> str:
     """Choose the delimiter that shows the expected names, or else gives the most even rows."""
 
     def merit(delimiter: str) -> tuple[int, int, bool]:
@@ -139,28 +154,9 @@ def find_delimiter(
         return names_found(rows, expected), max(widths.values(), default=0), delimiter in ";\t"
 
     best = max(choices, key=merit)
-    return best if merit(best)[1] else ";" if b"," in block[:4096] else choices[0]
+    is_one_column = not merit(best)[1] and len(choices) > 1
+    return (";" if "," in block[:4096] else choices[0]) if is_one_column else best
 
 
 def names_found(rows: Iterable[Row], expected: Collection[str]) -> int:
     return max((len({*map(column_name, cells)} & {*expected}) for _, cells in rows), default=0)
-
-
-def find_header(rows: Sequence[Row], expected: Collection[str]) -> int:
-    """Return the header's place: the fullest row with the most expected names.
-
-    Without any such name it is the first row that is as full as most rows are.
-    """
-    places = [
-        [i for i, cell in enumerate(cells) if column_name(cell) in expected] for _, cells in rows
-    ]
-    filled = [sum(map(bool, cells)) for _, cells in rows]
-    # pandas leaves the name of its index blank.
-    width = [n + (n > 1 and not cells[0]) for n, (_, cells) in zip(filled, rows, strict=True)]
-    if not any(places):
-        usual = Counter(filled).most_common(1)[0][0]
-        return next(i for i, n in enumerate(width) if n >= usual)
-    best = max(range(len(rows)), key=lambda i: (names_found([rows[i]], expected), width[i]))
-    # A title such as "Subject, gender and age" can tie with the header, but is wordier.
-    tied = [i for i in range(len(rows)) if (places[i], width[i]) == (places[best], width[best])]
-    return min(tied, key=lambda i: len("".join(rows[i][1])))

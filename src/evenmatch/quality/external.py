@@ -12,7 +12,9 @@ import pandas as pd
 
 from evenmatch.errors import InputError
 from evenmatch.inputs.cohorts import find_column, source_of
-from evenmatch.inputs.tables import as_text, read_table, to_numbers
+from evenmatch.inputs.numbers import to_numbers
+from evenmatch.inputs.tables import read_table
+from evenmatch.inputs.text import as_text
 from evenmatch.quality.gate import CHECKS, Check, Gate
 
 # OFIQ defines these as we do, so the gate's bounds apply to its native values.

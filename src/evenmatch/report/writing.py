@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from evenmatch.inputs.tables import write_csv
+from evenmatch.inputs.exports import write_csv
 from evenmatch.report import plot
 from evenmatch.report.pages import data_url, render
 from evenmatch.report.tables import NAMING, as_json, plain, tables

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import pandas as pd
 
 from evenmatch.errors import InputError
-from evenmatch.inputs.tables import write_csv
+from evenmatch.inputs.exports import write_csv
 from evenmatch.report.pages import data_url, render
 from evenmatch.report.wording import summary
 from evenmatch.runs.folder import RunFolder

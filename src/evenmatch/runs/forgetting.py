@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from evenmatch.inputs.tables import read_table, write_csv
+from evenmatch.inputs.exports import write_csv
+from evenmatch.inputs.tables import read_table
 from evenmatch.report.faces import CANDIDATES_PAGE, REVIEW_PAGE
 from evenmatch.runs.folder import RunFolder
 from evenmatch.storage import files

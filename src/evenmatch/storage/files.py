@@ -53,18 +53,30 @@ def read(location: str) -> bytes:
     return bytes(system.cat_file(path))
 
 
-def write(location: str | Path, content: bytes) -> None:
-    """The file appears whole or not at all."""
+@contextmanager
+def written(location: str | Path) -> Iterator[Path]:
+    """A draft on this machine. It then appears at `location`, whole and for its owner alone."""
     system, path = filesystem(str(location))
-    if is_url(str(location)):
-        system.pipe_file(path, content)
-        return
-    partial = Path(f"{path}.{uuid.uuid4().hex}.partial")
+    beside = Path(tempfile.gettempdir(), "evenmatch") if is_url(str(location)) else Path(path)
+    draft = Path(f"{beside}.{uuid.uuid4().hex}.partial")
+    if not draft.parent.is_dir():
+        raise InputError(f"{location}: cannot be written, as there is no such folder.")
     try:
-        system.pipe_file(str(partial), content)
-        partial.replace(path)
+        draft.touch(0o600)
+        yield draft
+        if is_url(str(location)):
+            system.put_file(draft, path)
+        else:
+            draft.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
+
+
+def write(location: str | Path, content: bytes) -> None:
+    if not is_url(str(location)):
+        Path(location).parent.mkdir(parents=True, exist_ok=True)
+    with written(location) as draft:
+        draft.write_bytes(content)
 
 
 def read_json(location: str | Path) -> Any:
@@ -106,27 +118,14 @@ def local_copy(location: str) -> Path:
     if not is_url(location):
         return Path(location)
     system, path = filesystem(location)
-    copy = _scratch() / Path(path).name
+    folder = tempfile.TemporaryDirectory(prefix="evenmatch-")
+    atexit.register(folder.cleanup)
+    copy = Path(folder.name, Path(path).name)
     try:
         system.get(path, str(copy), recursive=system.isdir(path))
     except FileNotFoundError:
         raise InputError(f"{location}: No such file.") from None
     return copy
-
-
-@contextmanager
-def written_here(location: str) -> Iterator[Path]:
-    """A path on this machine, whose file ends up at `location`."""
-    path = _scratch() / "file" if is_url(location) else Path(location)
-    yield path
-    if is_url(location):
-        write(location, path.read_bytes())
-
-
-def _scratch() -> Path:
-    folder = tempfile.TemporaryDirectory(prefix="evenmatch-")
-    atexit.register(folder.cleanup)
-    return Path(folder.name)
 
 
 def fingerprint(*parts: Any) -> str:

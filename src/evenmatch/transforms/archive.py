@@ -1,8 +1,6 @@
 """The transform file: an .npz of plain arrays, with the facts as JSON in one of them."""
 
-import io
 import json
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -15,6 +13,7 @@ import numpy as np
 
 from evenmatch import limits
 from evenmatch.errors import InputError
+from evenmatch.storage import files
 
 FORMAT_VERSION = 2
 
@@ -29,11 +28,10 @@ def flatten(value: Any, name: str) -> dict[str, np.ndarray]:
     return {key: array for part in parts for key, array in part.items()}
 
 
-def save(path: Path, facts: dict, arrays: dict[str, np.ndarray]) -> None:
+def save(location: str, facts: dict, arrays: dict[str, np.ndarray]) -> None:
     text = json.dumps({"format_version": FORMAT_VERSION, **facts})
-    content = io.BytesIO()
-    np.savez(content, allow_pickle=False, facts=np.frombuffer(text.encode(), np.uint8), **arrays)
-    write_whole(path, content.getvalue())
+    with files.written(location) as draft, draft.open("wb") as file:
+        np.savez(file, allow_pickle=False, facts=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
 @contextmanager
@@ -65,15 +63,3 @@ def opened(path: Path) -> Iterator[tuple[dict, dict]]:
         raise InputError(
             f"{path}: not a transform file, or a damaged one ({error}). Fit it again."
         ) from error
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Write a file that only its owner can read, and that appears whole or not at all."""
-    try:
-        with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
-            draft = Path(folder, "draft")
-            draft.touch(0o600)
-            draft.write_bytes(content)
-            draft.replace(path)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}.") from error

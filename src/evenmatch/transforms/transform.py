@@ -13,6 +13,7 @@ import pandas as pd
 from evenmatch.errors import InputError
 from evenmatch.roles import MATED_CHECK
 from evenmatch.scoring.rescoring import Rescoring
+from evenmatch.storage import files
 from evenmatch.transforms import archive
 from evenmatch.transforms.correction import SIDES, Classifier, Correction, Offset
 from evenmatch.transforms.people import Samples
@@ -178,7 +179,8 @@ class Transform:
         shown = ("chosen", "matcher", "target_fmr", "threshold", "breaches_budget", "fingerprint")
         facts = {name: str(getattr(self, name)) for name in shown}
         facts["verdict"] = self.advice.verdict
-        archive.write_whole(Path(path), network(self.correction, facts).SerializeToString())
+        with files.written(Path(path)) as draft:
+            draft.write_bytes(network(self.correction, facts).SerializeToString())
 
     def save(self, path: str | PathLike) -> None:
         facts = {one.name: getattr(self, one.name) for one in fields(self)}
@@ -186,7 +188,7 @@ class Transform:
         arrays |= archive.flatten(facts.pop("footprint"), "footprint")
         facts |= {name: facts[name].to_dict("list") for name in _TABLES}
         facts |= {"advice": asdict(self.advice), "evidence": list(map(asdict, self.evidence))}
-        archive.save(Path(path), facts | {"fingerprint": self.fingerprint}, arrays)
+        archive.save(str(path), facts | {"fingerprint": self.fingerprint}, arrays)
 
     def _enforce_budget(self, ignore_budget: bool) -> None:
         if self.breaches_budget and not ignore_budget:
