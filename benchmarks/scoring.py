@@ -8,11 +8,9 @@ import numpy as np
 
 import evenmatch as em
 from evenmatch.inputs.cohorts import populate
-from evenmatch.measures.results import Settings
-from evenmatch.measures.results import measure as statistics
-from evenmatch.scoring.embedded import Embedded
+from evenmatch.scoring.embedded import score_embeddings, variants_of
+from evenmatch.scoring.stored_pass import StoredPass
 from evenmatch.scoring.thresholds import OperatingPoints
-from evenmatch.storage.tiles import TileStore
 from evenmatch.workers import Workers
 from harness import best_of, cluster, isolated, rally, seconds, sgemm
 
@@ -56,20 +54,24 @@ def against_peer():
 
 def enrolled():
     embeddings, labels = rally(MORPH, 512)
-    embedded = Embedded.of(embeddings, labels, populate(labels, ["group"]))
-    return embedded, embedded.variants([], Workers())
+    variants, population = variants_of(embeddings, [], Workers()), populate(labels, ["group"])
+
+    ids = labels.index.astype(str).to_numpy()
+
+    def score(budget, folder, client=None):
+        stored = StoredPass(folder, Workers(client=client), ids, budget)
+        return score_embeddings(variants, population, OperatingPoints(), stored=stored)
+
+    return score
 
 
 def storing_the_matrix():
     """The times of a plain write of as many bytes, and of scoring with and without the matrix."""
-    embedded, variants = enrolled()
+    score = enrolled()
 
     def write(folder):
         for chunk in range(MORPH**2 // 2**23):
             Path(folder, str(chunk)).write_bytes(bytes(2**23))
-
-    def score(budget, folder):
-        embedded.score(variants, OperatingPoints(), keeper=TileStore(folder, Workers(), budget))
 
     def timed(work):
         with tempfile.TemporaryDirectory() as folder:
@@ -82,38 +84,23 @@ def storing_the_matrix():
 def on_a_cluster(workers):
     from distributed import Client
 
-    embedded, variants = enrolled()
+    score = enrolled()
     with cluster(workers) as address, Client(address) as client:
 
-        def score():
+        def on_it():
             with tempfile.TemporaryDirectory() as folder:
-                keeper = TileStore(folder, Workers(client=client), 0)
-                embedded.score(variants, OperatingPoints(), keeper=keeper)
+                score(0, folder, client)
 
-        return best_of(2, score)[0]
+        return best_of(2, on_it)[0]
 
 
 def statistics_and_report():
-    embedded, variants = enrolled()
-    scores = embedded.score(variants, OperatingPoints())
-
-    def report():
-        from evenmatch.report.writing import Report
-        from evenmatch.storage.datasets import save
-
-        naming = {
-            "dataset": "d",
-            "matcher": "m",
-            "fitted_on": "",
-            "role": "audit",
-            "synthetic": True,
-        }
-        results = statistics(scores, Settings(), cosines=variants).assign_attrs(naming)
-        with tempfile.TemporaryDirectory() as folder:
-            save(results, f"{folder}/results.zarr")
-            Report("benchmark", [results]).write(Path(folder))
-
-    return seconds(report) / seconds(partial(embedded.score, variants, OperatingPoints()))
+    """What the default audit and its report add to the audit without resamples, over that."""
+    embeddings, labels = rally(MORPH, 512)
+    bare = best_of(1, audit(embeddings, labels))[0]
+    with tempfile.TemporaryDirectory() as folder:
+        whole = seconds(lambda: em.write_report(em.audit(embeddings, labels, by="group"), folder))
+    return whole / bare - 1
 
 
 def measure():

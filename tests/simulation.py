@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 
 import evenmatch as em
 import oracle
-from evenmatch.measures.fairness import SUMMARIES
-from evenmatch.measures.variables import AUDIT, VARIABLES
+from evenmatch.measures.summaries import SUMMARIES
 from evenmatch.transforms.correction import Correction
+from evenmatch.variables import RESULTS
 
 DIMENSIONS = 48
 
@@ -124,7 +124,7 @@ def use_one_core():
 
 
 def is_kept(name):
-    return name in VARIABLES and "score" not in VARIABLES[name].dims
+    return name in RESULTS and "score" not in RESULTS[name].dims
 
 
 def compliance(embeddings, labels, seed):
@@ -191,7 +191,7 @@ def truths(found, clustering, *, is_fair):
     for name in [name for name in truth if name.endswith("_change")]:
         truth[name] = (value := truth[name.removesuffix("_change")]) - value[0]
     # A rate's interval is for the threshold shown, and at the target that differs in each rally.
-    for name in [name for name in truth if AUDIT[2] in VARIABLES[name].dims]:
+    for name in [name for name in truth if "operating_point" in RESULTS[name].dims]:
         if not (name in SUMMARIES or name.endswith(("_change", "_cost"))):
             truth[name][:, :, 0] = np.nan
     # These repeat others.
@@ -207,7 +207,7 @@ def coverage(found, clustering, *, is_fair):
     sizes = np.rint(found["presented"].mean(axis=0))
     kinds = pd.factorize(sizes)[0] if len(set(sizes)) < 4 else 0 * sizes
     for name, truth in truths(found, clustering, is_fair=is_fair).items():
-        low, high, dims = found[f"{name}_low"], found[f"{name}_high"], VARIABLES[name].dims
+        low, high, dims = found[f"{name}_low"], found[f"{name}_high"], RESULTS[name].dims
         is_shown = ~np.isnan(low + 0 * truth) & ~np.isnan(high)
         is_inside = (low <= truth + 1e-12) & (truth - 1e-12 <= high)
         place = dict(zip(dims, np.indices(truth.shape), strict=True))
@@ -230,7 +230,7 @@ def false_alarms(found):
     """For each test, how often it rejects the original at 5%, at its worst operating point."""
     shares = {}
     for name in [name for name in found if name.endswith("_p_value")]:
-        p_values = found[name][:, 0] if "variant" in VARIABLES[name].dims else found[name]
+        p_values = found[name][:, 0] if "variant" in RESULTS[name].dims else found[name]
         if name.startswith("ks_"):
             p_values = p_values[..., 0, -1]
         shares[name] = (p_values <= 0.05).mean(axis=0).max()

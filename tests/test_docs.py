@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import oracle
+from evenmatch.catalog import schema as catalog
 from evenmatch.inputs.documents import read_document
-from evenmatch.measures.variables import VARIABLES
-from evenmatch.studies import catalog
+from evenmatch.variables import RESULTS
 from rallies import save_rally
 
 ROOT = Path(__file__).parent.parent
@@ -60,7 +60,7 @@ def test_the_results_page_has_every_variable():
     affixes = (
         r"^(marginal_|mated_check_|old_threshold_|pooled_)+|(_low|_high|_chance|_p_value|_change)+$"
     )
-    assert {re.sub(affixes, "", name) for name in set(VARIABLES) - named} <= named
+    assert {re.sub(affixes, "", name) for name in set(RESULTS) - named} <= named
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

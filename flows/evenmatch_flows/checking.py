@@ -1,94 +1,95 @@
 """Every problem in a catalog and its data, without Prefect, enrolling or scoring."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
+import xarray as xr
+
+from evenmatch.catalog.plans import Plan, plans_for, require_catalog
+from evenmatch.catalog.schema import Catalog
+from evenmatch.catalog.sources import Source
+from evenmatch.catalog.trials import RallyReference, trials_of
 from evenmatch.errors import InputError
-from evenmatch.inputs.cohorts import source_of
 from evenmatch.inputs.documents import salvage_document
-from evenmatch.photos import enrol as try_networks
-from evenmatch.roles import SAME_SET
-from evenmatch.storage.store import Store
-from evenmatch.studies.catalog import Catalog
-from evenmatch.studies.plans import Plan, plans_for, require_catalog
-from evenmatch.studies.rallies import Rally, pooled
-from evenmatch.studies.scoring import pair_list
-from evenmatch.studies.sources import Source
-from evenmatch.studies.trials import trials_of
+from evenmatch.photos import enrol
+from evenmatch.population import SAME_SET
+from evenmatch.rally import pooled, population_of
+from evenmatch.stages.fit import check_split
+from evenmatch.stages.ingest import with_photos
+from evenmatch.storage import files
+from evenmatch.transforms import load_transform
 from evenmatch.workers import Workers
-from evenmatch_flows.pipeline import enrol
-from evenmatch_tasks.correction import check_splits, transform_in_use
-from evenmatch_tasks.session import Session
+from evenmatch_schemas.contract import enforce
+from evenmatch_schemas.suites import OWN_SUITE, own_suite
 
 
-@dataclass
-class Checker:
-    """Goes on after each problem, as far as what follows does not depend on it."""
+def check_catalog(path: Path) -> tuple[list[str], list[str]]:
+    """Its problems, and warnings. It goes on as far as what follows does not rest on a problem."""
+    require_catalog(path)
+    (catalog, problems), warnings = salvage_document(path, Catalog), list[str]()
+    for study in catalog.studies if catalog else ():
+        with _noted(problems):
+            for plan in plans_for(catalog, str(path.resolve().parent), study) if catalog else ():
+                with _noted(problems):
+                    _check_plan(plan, problems, warnings)
+    return problems, warnings
 
-    problems: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
-    def check(self, path: Path) -> None:
-        require_catalog(path)
-        catalog, self.problems = salvage_document(path, Catalog)
-        if catalog is None:
-            return
-        for study in catalog.studies:
-            with self._noting():
-                for plan in plans_for(catalog, str(path.resolve().parent), study):
-                    self._plan(plan)
-
-    def _plan(self, plan: Plan) -> None:
-        with tempfile.TemporaryDirectory(prefix="evenmatch-") as scratch, self._noting():
-            session = Session(plan, Store(scratch), Workers(), is_check=True)
-            with self._noting():
-                transform_in_use(session)
-            for matcher in plan.matchers():
-                with session.resources:
-                    found = [self._rally(session, source, matcher) for source in plan.sources]
-                if all(found):
-                    self._splits(session, {rally.name: rally for rally in found if rally})
-
-    def _rally(self, session: Session, source: Source, matcher: str) -> Rally | None:
-        known = len(self.problems)
-        for path in source.inputs():
-            with self._noting():
-                source.digest(path)
-        is_all_there = len(self.problems) == known
-        with self._noting():
-            if source.has_photos:
-                work = session.photo_work(source, matcher)
-                try_networks([], matcher=work.matcher, assessor=work.assessor)
-            elif source.dataset.scores and is_all_there:
-                session.score_file(source, matcher)
-        with self._noting():
-            rally = enrol(session, source, matcher)
-            pair_list(rally)
-            self.warnings += rally.population.notes
-            if source.has_photos and len(rows := rally.labels.index[rally.photo == ""]):
-                self.warnings.append(
-                    f"{source_of(rally.labels)}: {len(rows):,} photos cannot be opened, and will "
-                    f"fail to enrol (rows {', '.join(map(str, rows[:10]))})."
-                )
-            return rally
-        return None
-
-    def _splits(self, session: Session, by_source: dict[str, Rally]) -> None:
+def _check_plan(plan: Plan, problems: list[str], warnings: list[str]) -> None:
+    with _noted(problems):
+        if plan.study.transform:
+            load_transform(files.local_copy(files.join(plan.base, plan.study.transform)))
+    for matcher in plan.matchers():
+        found = {}
+        for source in plan.sources:
+            with _noted(problems):
+                found[source] = _rally(plan, source, matcher, problems, warnings)
+        if len(found) < len(plan.sources):
+            continue
         rallies = {
-            name: pooled(name, [by_source[source.name] for source in sources])
-            for name, sources in session.plan.rallies.items()
+            name: pooled([found[x] for x in sources]) for name, sources in plan.rallies.items()
         }
-        for trial in trials_of(session.plan.study, rallies):
-            if trial.fit and trial.judged[0][1] == SAME_SET:  # halves need no check
-                with self._noting():
-                    check_splits(session, trial.fit, trial)
+        for trial in trials_of(plan, {name: RallyReference(name, matcher) for name in rallies}):
+            for one in trial.judged:
+                with _noted(problems):
+                    if trial.fit and trial.fit.half is None and one.role != SAME_SET:
+                        judged = rallies[one.dataset].assign_attrs(role=one.role)
+                        check_split(rallies[trial.fit.dataset], judged)
 
-    @contextmanager
-    def _noting(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self.problems += error.problems
+
+def _rally(
+    plan: Plan, source: Source, matcher: str, problems: list[str], warnings: list[str]
+) -> xr.Dataset:
+    study, named, known = plan.study, source.dataset, len(problems)
+    for location in source.locations():
+        with _noted(problems):
+            files.digest(location)
+    with _noted(problems):
+        if source.has_photos:  # enrolling no photos tries the networks
+            loaded = plan.matcher(matcher)
+            enrol([], matcher=loaded, assessor=source.assessor(loaded, study.gate))
+        elif named.scores and len(problems) == known:
+            source.comparisons(study, matcher)
+    rally = source.gated(source.ingested(study), study.gate)
+    if source.has_photos:
+        rally = with_photos(rally, Workers())
+        if len(rows := rally["manifest_row"].values[rally["photo_digest"].values == ""]):
+            warnings.append(
+                f"{source.locations('manifest')[0]}: {len(rows):,} photos cannot be opened, and "
+                f"will fail to enrol (rows {', '.join(map(str, rows[:10]))})."
+            )
+    rally = source.embedded(rally, matcher) if named.embeddings else rally
+    for is_enrolled in (False, True) if named.suite else ():
+        clauses = own_suite(source.file(str(named.suite)), rally, is_enrolled=is_enrolled)
+        warnings += enforce(OWN_SUITE, clauses)["notes"]
+    warnings += population_of(rally).notes
+    return rally
+
+
+@contextmanager
+def _noted(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        problems += error.problems

@@ -1,42 +1,76 @@
-"""The pipeline: one call a stage."""
+"""The audit flow: one call a stage."""
 
-from evenmatch.roles import MATED_CHECK
-from evenmatch.studies.rallies import Rally, pooled
-from evenmatch.studies.sources import Source
-from evenmatch.studies.trials import Trial, trials_of
-from evenmatch_tasks.auditing import Audit, measure_audit, score
-from evenmatch_tasks.correction import check_splits, fit, transform_in_use
-from evenmatch_tasks.embedding import embed
-from evenmatch_tasks.gating import gate
-from evenmatch_tasks.ingestion import ingest
-from evenmatch_tasks.session import Session
+from pathlib import Path
 
+from prefect.states import State
 
-def audit_study(session: Session) -> list[Audit]:
-    plan, audits = session.plan, []
-    for matcher in plan.matchers():
-        rallies = {
-            name: pooled(name, [enrol(session, source, matcher) for source in sources])
-            for name, sources in plan.rallies.items()
-        }
-        for trial in trials_of(plan.study, rallies):
-            audits += judge(session, trial)
-    return audits
+from evenmatch.catalog.plans import Plan
+from evenmatch.catalog.sources import Source
+from evenmatch.catalog.trials import RallyReference, Trial, trials_of
+from evenmatch.population import AUDIT, FOLD, HELD_OUT, MATED_CHECK, SAME_SET
+from evenmatch.storage.store import Reference
+from evenmatch.workers import Workers
+from evenmatch_flows.endings import ending, private_flow
+from evenmatch_flows.running import prepared
+from evenmatch_tasks.auditing import check_split, export, fit, measure, score, transform_in_use
+from evenmatch_tasks.enrolling import check_suite, embed, gate, ingest
+from evenmatch_tasks.publishing import Audited, judge, references_of, report
+
+_MAIN_FIRST = (HELD_OUT, AUDIT, SAME_SET, FOLD, MATED_CHECK)
 
 
-def enrol(session: Session, source: Source, matcher: str) -> Rally:
-    samples = ingest(session, source, matcher)
-    quality = gate(session, source, samples, matcher)
-    return embed(session, source, samples, quality, matcher)
+@private_flow("evenmatch audit", "{plan.name}")
+def audit_study(
+    plan: Plan, scheduler: str | None = None, exported: tuple[Path, str] | None = None
+) -> State:
+    """Ingest, gate, embed, fit, score, measure, judge and report."""
+    with prepared(plan, scheduler) as workers:
+        samples = {source: ingest(plan, source, workers) for source in plan.sources}
+        audits = []
+        for matcher in plan.matchers():
+            rallies = {
+                name: RallyReference(
+                    name,
+                    matcher,
+                    sum((_enrol(plan, x, matcher, samples[x], workers) for x in sources), ()),
+                )
+                for name, sources in plan.rallies.items()
+            }
+            audits += [
+                one for trial in trials_of(plan, rallies) for one in _try(plan, trial, workers)
+            ]
+        if exported:
+            export(plan, audits[0].rally, audits[0].scores, *exported, workers)
+        audits.sort(key=lambda one: _MAIN_FIRST.index(one.rally.role))
+        judged = judge(plan, [(one.results, one.transforms) for one in audits])
+        facts = report(plan, audits, judged)
+    return ending(plan, facts, references_of(audits))
 
 
-def judge(session: Session, trial: Trial) -> list[Audit]:
+def _enrol(
+    plan: Plan, source: Source, matcher: str, samples: Reference, workers: Workers
+) -> tuple[Reference, ...]:
+    quality = gate(plan, source, matcher, samples, workers)
+    embeddings = embed(plan, source, matcher, samples, workers, wait_for=[quality])
+    outputs = [one for one in (samples, quality, embeddings) if one]
+    return *outputs, *(
+        [check_suite(plan, source, matcher, outputs)] if source.dataset.suite else []
+    )
+
+
+def _try(plan: Plan, trial: Trial, workers: Workers) -> list[Audited]:
+    splits, transforms = {}, [transform_in_use(plan)] if plan.study.transform else []
     if trial.fit:
-        check_splits(session, trial.fit, trial)
-    transforms = fit(session, trial.fit, trial.mated) if trial.fit else transform_in_use(session)
-    mated = Audit(session, trial.mated, MATED_CHECK, transforms, trial.fit) if trial.mated else None
-    audits = [Audit(session, rally, role, transforms, trial.fit) for rally, role in trial.judged]
-    for audit in [mated, *audits] if mated else audits:
-        score(session, audit)
-        measure_audit(session, audit, None if audit is mated else mated)
-    return [*audits, mated] if mated else audits
+        splits = {x: check_split(plan, trial.fit, x) for x in trial.judged if x.role != SAME_SET}
+        transforms = [
+            fit(plan, trial.fit, trial.mated, method) for method in plan.study.fitted_methods
+        ]
+    audits = []
+    for rally in trial.judged:
+        scores, mated = (
+            score(plan, rally, transforms, workers),
+            None if rally is trial.mated else trial.mated,
+        )
+        results = measure(plan, rally, scores, transforms, mated, splits.get(rally), workers)
+        audits.append(Audited(rally, splits.get(rally), transforms, scores, results))
+    return audits

@@ -1,137 +1,121 @@
-"""One run as a Prefect flow: take the folder's lock, run the pipeline, say how it ended."""
+"""What a run needs around its stages: its turn in the folder, its store, and its workers."""
 
+import asyncio
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from uuid import UUID
 
-from prefect import flow, get_client
-from prefect.events import emit_event
+from prefect import get_client
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
-from prefect.states import Completed, Crashed, Failed, State
+from prefect.states import Crashed, State
 
-from evenmatch.errors import InputError
+from evenmatch.catalog.plans import Plan
+from evenmatch.errors import InputError, RunError
 from evenmatch.runs.folder import RunFolder
-from evenmatch.runs.home import remember_run
 from evenmatch.storage import files, photos
-from evenmatch.storage.store import Facts, Output, Store
-from evenmatch.studies.plans import Plan
+from evenmatch.storage.home import remember_run
+from evenmatch.storage.store import Store
 from evenmatch.workers import Workers
 from evenmatch_flows import terminal
-from evenmatch_flows.cluster import connected
-from evenmatch_flows.pipeline import audit_study
-from evenmatch_flows.statuses import BREACHED, DONE, STATE_NAMES, status_after, status_of
 from evenmatch_tasks.artifacts import ProgressArtifacts
-from evenmatch_tasks.exporting import Export, export
-from evenmatch_tasks.publishing import report
-from evenmatch_tasks.session import Session
+from evenmatch_tasks.stage import StageFailed
 
-BREACH_EVENT = "evenmatch.limit.breached"
+_CONNECT_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class Outcome:
-    plan: Plan
-    facts: Facts = field(default_factory=dict)
-    outputs: list[Output] = field(default_factory=list)
-    error: Exception | None = None
+@contextmanager
+def prepared(plan: Plan, scheduler: str | None) -> Iterator[Workers]:
+    folder, in_ui = RunFolder(plan.folder), ProgressArtifacts()
+    with _tidied(plan), folder.locked(terminal.say_waiting), terminal.progress_bars() as bars:
+        folder.refuse_foreign()
+        remember_run(plan.folder, plan.store.root)
+        plan.store.open()
 
-    @property
-    def status(self) -> int:
-        return status_of(self.error) if self.error else status_after(self.facts["verdict"])
+        def progress(stage: str, done: int, total: int) -> None:
+            bars(stage, done, total)
+            in_ui(stage, done, total)
 
-
-def run_plan(plan: Plan, *, scheduler: str | None = None, wanted: Export | None = None) -> Outcome:
-    folder = RunFolder(plan.folder)
-    try:
-        with _tidied(plan), folder.locked(terminal.say_waiting), terminal.progress_bars() as bars:
-            folder.refuse_foreign()
-            remember_run(plan.folder, plan.store)
-            store, in_ui = Store(plan.store).open(), ProgressArtifacts()
-
-            def progress(stage: str, done: int, total: int) -> None:
-                bars(stage, done, total)
-                in_ui(stage, done, total)
-
-            with connected(scheduler, store) as client:
-                session = Session(plan, store, Workers(client=client, progress=progress))
-                with session.resources:
-                    facts = _as_flow(session, wanted)
-            return Outcome(plan, facts, list(session.outputs.values()))
-    except Exception as error:
-        return Outcome(plan, error=error)
+        with _taken_over(folder), _connected(scheduler, plan.store) as client:
+            try:
+                yield Workers(client=client, progress=progress)
+            except StageFailed as failure:
+                raise failure.error from None
 
 
-def _as_flow(session: Session, wanted: Export | None) -> Facts:
-    facts: Facts = {}
-
-    def work() -> State:
-        _take_over(session.plan.folder)
-        audits = audit_study(session)
-        if wanted:
-            export(session, audits[0], wanted)
-        facts.update(report(session, audits))
-        return _ending(session.plan, facts)
-
-    # It takes no parameters, since Prefect would store their paths.
-    @flow(name="evenmatch audit", flow_run_name=lambda: session.plan.name, persist_result=False)
-    def audit() -> State:
-        """Ingest, gate, embed, score, fit, validate and report."""
-        return session.privately(work)
-
-    state = audit(return_state=True)
-    (RunFolder(session.plan.folder).private / "flow_run.json").unlink(missing_ok=True)
-    if not facts:
-        raise session.failure or RuntimeError(state.message)
-    return facts
-
-
-def _ending(plan: Plan, facts: Facts) -> State:
-    if (status := status_after(facts["verdict"])) == DONE:
-        return Completed() if facts["is_new"] else Completed(name="NothingNew")
-    if status != BREACHED:
-        return Failed(
-            name=STATE_NAMES[status], message=". ".join(one for one, _ in facts["limits"])
-        )
-    resource = {
-        "prefect.resource.id": f"evenmatch.study.{plan.study_name}",
-        "prefect.resource.name": plan.name,
-    }
-    emit_event(BREACH_EVENT, resource, payload={"breaches": facts["breaches"]})
-    return Failed(name=STATE_NAMES[status], message=" ".join(facts["breaches"]))
-
-
-def _take_over(folder: Path) -> None:
+@contextmanager
+def _taken_over(folder: RunFolder) -> Iterator[None]:
     """A run that was killed outright still shows as running. Holding its lock proves it is not."""
-    note = RunFolder(folder).private / "flow_run.json"
+    note = folder.private / "flow_run.json"
     if killed := files.read_json(note):
         with get_client(sync_client=True) as client, suppress(ObjectNotFound):
             crashed: State[Any] = Crashed(message="It was stopped, and a later run took over.")
-            client.set_flow_run_state(UUID(killed), crashed, force=True)
+            client.set_flow_run_state(uuid.UUID(killed), crashed, force=True)
     files.write_json(note, flow_run.id)
+    try:
+        yield
+    finally:
+        note.unlink(missing_ok=True)
 
 
 @contextmanager
 def _tidied(plan: Plan) -> Iterator[None]:
     """Bad input leaves nothing in a folder that was new, except work on photos, which is slow."""
-    ours = [
-        RunFolder(plan.folder).private,
-        *([] if files.is_url(plan.store) else [Path(plan.store)]),
-    ]
+    folder, store = RunFolder(plan.folder), plan.store.root
+    ours = [folder.private, *([] if files.is_url(store) else [Path(store)])]
     new = [path for path in ours if not path.exists()]
     new_parents = [path for path in (plan.folder, *plan.folder.parents) if not path.exists()]
     try:
         yield
     except InputError:
         is_shared = plan.folder != plan.output  # other runs may have begun to use the store
-        if not files.listing(f"{plan.store}/{photos.FOLDER}") and not RunFolder(plan.folder).record:
+        if not files.listing(f"{store}/{photos.FOLDER}") and not folder.record:
             for path in new[: 1 if is_shared else None]:
                 shutil.rmtree(path, ignore_errors=True)
             for path in new_parents:
                 with suppress(OSError):
                     path.rmdir()
         raise
+
+
+@contextmanager
+def _connected(scheduler: str | None, store: Store) -> Iterator[Any]:
+    """Yield a client whose workers are known to see the store; None without a scheduler."""
+    if scheduler is None:
+        yield None
+        return
+    from distributed import Client
+
+    try:
+        # A client would wait for ever on a port that accepts but is no scheduler's.
+        asyncio.run(asyncio.wait_for(_shake_hands(scheduler), _CONNECT_SECONDS))
+        client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except ValueError as error:
+        raise InputError(f"--scheduler takes an address such as tcp://HOST:8786: {error}") from None
+    except OSError:
+        raise RunError(
+            f"No Dask scheduler answered at {scheduler} in {_CONNECT_SECONDS} s."
+        ) from None
+    with client:
+        token = f"{store.root}/token-{uuid.uuid4().hex}.json"
+        files.write_json(token, True)
+        try:
+            Workers(client=client).run(files.read_json, [token], "")
+            if not all(client.run(files.read_json, token).values()):
+                raise RunError(
+                    f"The Dask workers cannot see the store {store.root}. Put it on a shared "
+                    "folder or a URL."
+                )
+        finally:
+            files.remove(token)
+        yield client
+
+
+async def _shake_hands(scheduler: str) -> None:
+    from distributed import Security
+    from distributed.comm import connect
+
+    await (await connect(scheduler, **Security().get_connection_args("client"))).close()

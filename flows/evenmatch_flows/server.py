@@ -22,7 +22,7 @@ from urllib.request import Request, urlopen
 from filelock import FileLock, Timeout
 
 from evenmatch.errors import InputError, RunError
-from evenmatch.runs.home import home
+from evenmatch.storage.home import home
 from evenmatch_flows import terminal
 
 LOOPBACK = "127.0.0.1"
@@ -196,7 +196,7 @@ def _await_records(server: Server) -> None:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
-    from evenmatch_tasks.session import task_runs
+    from evenmatch_tasks.stage import task_runs
 
     awaited = set(task_runs[-100:])
     EventsWorker.drain_all(timeout=5)

@@ -1,11 +1,11 @@
-"""What the command line prints. Users' text is printed as it is, never as markup."""
+"""What the command line prints and returns. Users' text is printed as it is, never as markup."""
 
 import os
 import traceback
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from enum import IntEnum
+from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress, TaskID
@@ -14,11 +14,21 @@ from rich.text import Text
 
 from evenmatch.errors import InputError, RunError
 
-if TYPE_CHECKING:
-    from evenmatch.workers import Progress as Reporter
-    from evenmatch_flows.running import Outcome
-
 _WIDTH_OF_A_LOG = 160
+
+
+class Status(IntEnum):
+    """Exit statuses, the least grave first."""
+
+    DONE = 0
+    UNDECIDED = 4
+    BREACHED = 3
+    BAD_INPUT = 2
+    FAILED = 1
+
+
+def gravest(statuses: Iterable[Status]) -> Status:
+    return max(statuses, key=list(Status).index, default=Status.DONE)
 
 
 def say(text: str, *, style: str = "", is_error: bool = False) -> None:
@@ -57,12 +67,8 @@ def say_waiting() -> None:
     say("Another run is using this folder. Waiting for it to end.", is_error=True)
 
 
-def say_outcome(outcome: "Outcome") -> None:
-    if outcome.error:
-        say_error(outcome.error, about=outcome.plan.name)
-        return
-    facts = outcome.facts
-    say(f"\n{outcome.plan.name}" + " (synthetic data)" * facts["is_synthetic"], style="bold")
+def say_findings(name: str, facts: dict[str, Any], computed: Sequence[str]) -> None:
+    say(f"\n{name}" + " (synthetic data)" * facts["is_synthetic"], style="bold")
     say_table(facts["summary"], names=2)
     say("")
     for line in facts["headlines"]:
@@ -72,17 +78,11 @@ def say_outcome(outcome: "Outcome") -> None:
     for headline, detail in facts["limits"]:
         say(f"{headline}.", style="bold")
         say(f"  {detail}")
-    made = Counter(one.location.rsplit("/", 1)[1] for one in outcome.outputs if not one.is_reused)
-    photos = sum(
-        one.facts.get("photos_enrolled", 0) for one in outcome.outputs if not one.is_reused
-    )
-    done = [*made, *["report"] * facts["is_new"], *[f"{photos:,} new photos"] * bool(photos)]
-    say(f"Computed: {', '.join(done) or 'nothing, as nothing has changed'}.", style="dim")
-    say(f"Report: {outcome.plan.folder / 'report.html'}")
+    say(f"Computed: {', '.join(computed) or 'nothing, as nothing has changed'}.", style="dim")
 
 
 @contextmanager
-def progress_bars() -> Iterator["Reporter"]:
+def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
     console, bars = Console(stderr=True), dict[str, TaskID]()
     with Progress(console=console, transient=True, disable=not console.is_terminal) as shown:
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from prefect import flow
+from prefect import flow, serve
+from prefect.schedules import Cron
 from prefect.states import Completed, Failed, State
+from prefect.types.entrypoint import EntrypointType
+from tzlocal import get_localzone_name
 
-from evenmatch.errors import InputError
-from evenmatch.runs.arrivals import Logbook, Sighting, sight
-from evenmatch.studies.catalog import Catalog
-from evenmatch.studies.plans import (
+from evenmatch.catalog.plans import (
     CATALOG,
     Plan,
     chosen_studies,
@@ -20,21 +20,19 @@ from evenmatch.studies.plans import (
     plans_for,
     read_catalog,
 )
+from evenmatch.catalog.schema import Catalog
+from evenmatch.errors import InputError
+from evenmatch.runs.arrivals import Logbook, Snapshot, snapshot
+from evenmatch.runs.drift import compare, runs_under
+from evenmatch.storage.store import slug
 from evenmatch_flows import terminal
-from evenmatch_flows.running import run_plan
-from evenmatch_flows.statuses import (
-    BAD_INPUT,
-    BREACHED,
-    DONE,
-    FAILED,
-    STATE_NAMES,
-    UNDECIDED,
-    gravest,
-)
+from evenmatch_flows.endings import STATE_NAMES, status_of
+from evenmatch_flows.pipeline import audit_study
+from evenmatch_flows.terminal import Status, gravest
 
 _STILL = {
-    BREACHED: " A limit is still not met.",
-    UNDECIDED: " A limit is still undecided or not measured.",
+    Status.BREACHED: " A limit is still not met.",
+    Status.UNDECIDED: " A limit is still undecided or not measured.",
 }
 
 
@@ -46,7 +44,7 @@ def tick(study: str) -> State:
         catalog, base = read_catalog(Path(os.environ.get("EVENMATCH_CATALOG", CATALOG)))
         chosen_studies(catalog, study)
         statuses = run_study(
-            catalog, base, study, scheduler=os.environ.get("EVENMATCH_SCHEDULER"), is_tick=True
+            catalog, base, study, os.environ.get("EVENMATCH_SCHEDULER"), is_tick=True
         )
     except Exception as error:  # its message may hold paths, which Prefect would store
         terminal.say_error(error)
@@ -55,14 +53,34 @@ def tick(study: str) -> State:
         )
     if not statuses:
         return Completed(name="NothingNew")
-    if (status := gravest(statuses)) == DONE:
+    if (status := gravest(statuses)) == Status.DONE:
         return Completed()
     return Failed(name=STATE_NAMES.get(status, "Failed"))
 
 
+def serve_studies(catalog: Catalog, path: Path, scheduler: str | None) -> None:
+    """Offer each study as a deployment, until stopped. One with no schedule starts from the UI."""
+    # Each tick's process inherits these. As parameters, Prefect would store them.
+    os.environ["EVENMATCH_CATALOG"] = str(path.resolve())
+    os.environ.update({"EVENMATCH_SCHEDULER": scheduler} if scheduler else {})
+    deployments = [
+        tick.to_deployment(
+            slug(name),
+            schedule=Cron(study.schedule, timezone=get_localzone_name())
+            if study.schedule
+            else None,
+            parameters={"study": name},
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        for name, study in catalog.studies.items()
+    ]
+    # The limit is this process's own. One held by the server would outlast a killed run.
+    serve(*deployments, limit=1, print_starting_message=False)  # type: ignore[arg-type]
+
+
 def run_study(
-    catalog: Catalog, base: str, study: str, *, scheduler: str | None, is_tick: bool = False
-) -> list[int]:
+    catalog: Catalog, base: str, study: str, scheduler: str | None, *, is_tick: bool = False
+) -> list[Status]:
     """Return each run's exit status. One that fails does not stop the others."""
     statuses, has_news = [], False
     plans = plans_for(catalog, base, study)
@@ -73,12 +91,10 @@ def run_study(
             terminal.say(f"{plan.name}: nothing new.{_STILL.get(known, '')}")
             statuses.append(known)
             continue
-        outcome = run_plan(plan, scheduler=scheduler)
-        terminal.say_outcome(outcome)
-        statuses.append(outcome.status)
-        has_news |= outcome.error is None
-        if seen and outcome.status != FAILED:
-            Logbook(plan).close(seen, outcome.status, is_published=outcome.error is None)
+        statuses.append(status := status_of(audit_study(plan, scheduler, return_state=True)))
+        has_news |= (is_published := status not in (Status.FAILED, Status.BAD_INPUT))
+        if seen and status != Status.FAILED:
+            Logbook(plan).close(seen, status, is_published=is_published)
     if has_news:
         _index(output_of(catalog, base))
     return statuses
@@ -86,19 +102,19 @@ def run_study(
 
 def _triage(
     plans: list[Plan], *, is_tick: bool
-) -> Iterator[tuple[Plan, Sighting | None, int | None]]:
+) -> Iterator[tuple[Plan, Snapshot | None, Status | None]]:
     """Yield the runs that are due, and on the command line also the statuses of the others."""
     due = []
     for plan in plans:
         if not is_tick and not any(source.dataset.pattern for source in plan.sources):
             yield plan, None, None
             continue
-        seen = sight(plan)
+        seen = snapshot(plan)
         known = Logbook(plan).ending(seen)
-        if known is None or (known == BAD_INPUT and not is_tick):
+        if known is None or (known == Status.BAD_INPUT and not is_tick):
             due.append((plan, seen))
         elif not is_tick:
-            yield plan, seen, known
+            yield plan, seen, Status(known)
     if due:
         since = max(Logbook(plan).entry(seen)["since"] for plan, seen in due)
         time.sleep(max(since + plans[0].catalog.settle_seconds - time.time(), 0))
@@ -108,7 +124,7 @@ def _triage(
             name: tuple(s for s in parts if s.name not in awaited)
             for name, parts in plan.rallies.items()
         }
-        if sight(plan) != seen or not all(rest.values()):
+        if snapshot(plan) != seen or not all(rest.values()):
             terminal.say(
                 f"{plan.name}: files are missing or still changing, so it is left for later."
             )
@@ -117,8 +133,6 @@ def _triage(
 
 
 def _index(output: Path) -> None:
-    from evenmatch.runs.drift import compare, runs_under
-
     try:
         compare(runs_under(output), output)
     except InputError as error:

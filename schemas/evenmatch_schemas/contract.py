@@ -1,90 +1,85 @@
-"""A contract is a list of clauses on a table. Great Expectations checks them, all at once."""
+"""A contract is a list of clauses. Great Expectations checks each on its table, all at once."""
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from evenmatch.errors import InputError
+from evenmatch import errors
+from evenmatch.inputs.cohorts import faulty_rows, source_of
 
-_MOST_ROWS = 100  # listed for one clause
 _ONE_AT_A_TIME = threading.Lock()  # Great Expectations is not thread-safe
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Clause:
     promise: str  # holds no ids, so that it can be shown anywhere
-    complaint: str  # may name a failing row's cells in braces, or `{observed}`
-    expectation: str
-    arguments: dict[str, Any] = field(default_factory=dict)
-    column: str | None = None  # the user's column that is at fault, if not the expectation's
-
-
-class BrokenContract(InputError):
-    """`problems` name rows and values; `contract` and `broken` do not."""
-
-    contract: str
-    broken: list[str]
-
-
-@dataclass(frozen=True, eq=False)
-class Contract:
-    name: str
-    source: str
     table: pd.DataFrame  # indexed by the row that a message should name
-    clauses: Sequence[Clause]
+    expectation: str
+    arguments: dict[str, Any]
+    severity: str = "critical"
 
-    def enforce(self) -> dict[str, Any]:
-        """Return the record of a contract that holds, or raise with every problem."""
-        outcomes = zip(self.clauses, _validate(self.table, self.clauses), strict=True)
-        failed = {
-            c.promise: self._problems(c, done.result) for c, done in outcomes if not done.success
-        }
-        if failed:
-            error = BrokenContract(
-                *(problem for problems in failed.values() for problem in problems)
+
+def enforce(contract: str, clauses: Sequence[Clause]) -> dict[str, Any]:
+    """Return the record of a contract that holds, or raise with every problem.
+
+    A clause of lower severity that is not met only leaves a note, unless it could not be checked.
+    """
+    faults, met, notes = {}, [], []
+    for clause, outcome in zip(clauses, _validate(clauses), strict=True):
+        if outcome.success:
+            met.append(clause.promise)
+        elif clause.severity == "critical" or not outcome.result:
+            faults[clause.promise] = _problems(clause, outcome)
+        else:
+            notes.append(
+                f"Not met in {contract}, with severity {clause.severity}: {clause.promise}."
             )
-            error.contract, error.broken = self.name, list(failed)
-            raise error
-        return {"contract": self.name, "met": [clause.promise for clause in self.clauses]}
-
-    def _problems(self, clause: Clause, result: dict[str, Any]) -> list[str]:
-        column = clause.column or clause.arguments.get("column")
-        place = f", column {column}" if column else ""
-        if not (rows := result.get("unexpected_index_list")):
-            observed = np.asarray(result.get("observed_value", "nothing that could be checked"))
-            cells = dict.fromkeys(self.table.columns, "") | {"observed": observed.tolist()}
-            return [f"{self.source}{place}: {clause.complaint.format_map(cells)}"]
-        shown, problems = self.table.iloc[rows[:_MOST_ROWS]], []
-        for row, cells in zip(shown.index, shown.to_dict("records"), strict=True):
-            why = clause.complaint.format_map(cells | {"observed": cells.get(column or "")})
-            problems.append(f"{self.source}, row {row}{place}: {why}")
-        if more := len(rows) - len(shown):
-            problems.append(f"{self.source}{place}: and {more:,} more such rows.")
-        return problems
+    errors.enforce(contract, faults)
+    return {"contract": contract, "met": met, "notes": notes}
 
 
-def _validate(table: pd.DataFrame, clauses: Sequence[Clause]) -> list[Any]:
+def _problems(clause: Clause, outcome: Any) -> list[str]:
+    table, column = (
+        clause.table,
+        clause.arguments.get("column", clause.arguments.get("column_A", "")),
+    )
+    if rows := outcome.result.get("unexpected_index_list"):
+        why = (
+            "{cell!r} " * bool(column)
+            + "breaks "
+            + clause.promise.replace("{", "{{").replace("}", "}}")
+        )
+        return faulty_rows(table, np.isin(range(len(table)), rows), column, why)
+    raised = (
+        x["exception_message"] for x in outcome.exception_info.values() if isinstance(x, dict)
+    )
+    seen = outcome.result.get("observed_value", next(raised, "what is there"))
+    place = source_of(table) + f", column {column}" * bool(column)
+    return [f"{place}: {np.asarray(seen, object).tolist()!r} breaks {clause.promise}."]
+
+
+def expectation_of(kind: str, arguments: dict[str, Any]) -> Any:
+    from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+
+    return ExpectationConfiguration(kind, arguments).to_domain_obj()
+
+
+def _validate(clauses: Sequence[Clause]) -> list[Any]:
     import great_expectations as gx
     from great_expectations.data_context.types.base import ProgressBarsConfig
-    from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
     with _ONE_AT_A_TIME:
         context = gx.get_context(mode="ephemeral")
         context.variables.progress_bars = ProgressBarsConfig(globally=False)
         asset = context.data_sources.add_pandas("evenmatch").add_dataframe_asset("stage")
-        batch = asset.add_batch_definition_whole_dataframe("whole").get_batch(
-            {"dataframe": table.reset_index(drop=True)}
-        )
-        expectations = [
-            ExpectationConfiguration(c.expectation, c.arguments, meta={"clause": k}).to_domain_obj()
-            for k, c in enumerate(clauses)
+        whole = asset.add_batch_definition_whole_dataframe("whole")
+        return [
+            whole.get_batch({"dataframe": one.table.reset_index(drop=True)}).validate(
+                expectation_of(one.expectation, one.arguments), result_format="COMPLETE"
+            )
+            for one in clauses
         ]
-        suite = gx.ExpectationSuite("contract", expectations)
-        outcomes = batch.validate(suite, result_format="COMPLETE").results
-    # They come back in another order.
-    by_clause = {outcome.expectation_config.meta["clause"]: outcome for outcome in outcomes}  # type: ignore[union-attr]
-    return [by_clause[k] for k in range(len(clauses))]

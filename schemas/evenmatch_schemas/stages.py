@@ -1,251 +1,146 @@
-"""The contract at each arrow of the pipeline."""
+"""What each stage's output must be, before the next stage reads it.
 
-from collections.abc import Mapping, Sequence
-from itertools import combinations_with_replacement
+The library has refused bad input by then. These read the values themselves, and guard its work.
+"""
+
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from evenmatch.inputs.cohorts import (
-    Bands,
-    label_codes,
-    source_of,
-    subject_codes,
-    values_per_subject,
-)
 from evenmatch.inputs.embeddings import enrolment
 from evenmatch.measures.view import View
+from evenmatch.population import ENROLLED
+from evenmatch.rally import labels_of, pairs_of
 from evenmatch.scoring import design
 from evenmatch.scoring.reductions import Scores, cell_table
-from evenmatch.studies.rallies import Rally
-from evenmatch_schemas.contract import Clause, Contract
+from evenmatch.variables import QUALITY, RESULTS, SAMPLES, Variables
+from evenmatch_schemas.contract import Clause
 
-# Normalising a network's input twice gives 0.9 or so; sound networks stay well below.
-COLLAPSED = 0.87
-_BETWEEN = "expect_column_values_to_be_between"
-
-
-def _never(column: str, promise: str, complaint: str, blamed: str) -> Clause:
-    return Clause(promise, complaint, _BETWEEN, {"column": column, "max_value": 0}, blamed)
+_TOTALS = {
+    "false_matches": "nonmated_pairs",
+    "false_nonmatches": "mated_pairs",
+    "failures_to_enrol": "presented",
+}
 
 
-def _present(column: str, promise: str, complaint: str, blamed: str | None = None) -> Clause:
-    return Clause(
-        promise, complaint, "expect_column_values_to_not_be_null", {"column": column}, blamed
-    )
-
-
-def _equal(one: str, other: str, promise: str, complaint: str) -> Clause:
-    return Clause(
-        promise,
-        complaint,
-        "expect_column_pair_values_to_be_equal",
-        {"column_A": one, "column_B": other},
-    )
-
-
-def manifest(table: pd.DataFrame, by: Sequence[str], bands: Bands, *, has_photos: bool) -> Contract:
-    facts = table.mask(table == "")
-    clauses = [
-        Clause(
-            "there are rows",
-            "no row is left to audit.",
-            "expect_table_row_count_to_be_between",
-            {"min_value": 1},
-        ),
-        _present("subject", "every sample has a subject", "is blank."),
-        _present("sample", "every sample has an id", "is blank."),
-        Clause(
-            "sample ids are unique",
-            "{sample!r} is listed more than once.",
-            "expect_column_values_to_be_unique",
-            {"column": "sample"},
-        ),
+def samples(rally: xr.Dataset) -> list[Clause]:
+    ids = labels_of(rally)[["subject", "sample"]].replace("", None)
+    return [
+        _each("every sample has a subject", ids, "not_be_null", column="subject"),
+        _each("every sample has an id", ids, "not_be_null", column="sample"),
+        _each("sample ids are unique", ids, "be_unique", column="sample"),
+        *_in_range(rally, SAMPLES),
     ]
-    known = ", ".join(table.columns).replace("{", "{{").replace("}", "}}")
-    for column in [*by, *["path"] * has_photos]:
-        clauses.append(
-            Clause(
-                f"the column {column} exists",
-                f"no such column. There are: {known}.",
-                "expect_column_to_exist",
-                {"column": column},
-            )
-        )
-    subject, _ = subject_codes(table)
-    for column in table.columns.intersection(by):
-        code, _ = label_codes(table, column, subject, bands.get(column))
-        facts[f"{column} values"] = values_per_subject(subject, code) - 1
-        complaint = "subject {subject!r} has different values in its rows; here {observed!r}."
-        clauses.append(_never(f"{column} values", f"a subject has one {column}", complaint, column))
-    return Contract("manifest and labels", source_of(table), facts, clauses)
 
 
-def quality(checks: pd.DataFrame, measures: pd.DataFrame, labels: pd.DataFrame) -> Contract:
-    facts = pd.DataFrame(
-        {"infinite": np.isinf(measures.to_numpy(float)).sum(axis=1)}, labels.index[: len(checks)]
+def quality(rally: xr.Dataset) -> list[Clause]:
+    return [*_in_range(rally, QUALITY)]
+
+
+def embeddings(rally: xr.Dataset) -> list[Clause]:
+    is_enrolled = rally["status"].values == ENROLLED
+    sizes = (
+        enrolment(rally["embedding"].values)[1]
+        if "embedding" in rally
+        else [*map(len, rally["template"].values)]
     )
-    facts["checks"] = len(checks.columns)
-    clauses = [
-        Clause(
-            "every sample has a verdict",
-            "{observed} samples were judged.",
-            "expect_table_row_count_to_equal",
-            {"value": len(labels)},
-        ),
-        Clause(
-            "the gate has checks",
-            "no check applies.",
-            _BETWEEN,
-            {"column": "checks", "min_value": 1},
-        ),
-        _never(
-            "infinite",
-            "no measure is infinite",
-            "a quality measure of this photo is infinite.",
-            "path",
-        ),
+    table = labels_of(rally)[[]].assign(length=np.nan_to_num(sizes, nan=np.inf, posinf=np.inf))[
+        is_enrolled
     ]
-    return Contract("quality", source_of(labels), facts, clauses)
-
-
-def embeddings(
-    source: str, vectors: np.ndarray, sizes: np.ndarray, labels: pd.DataFrame
-) -> Contract:
-    """`sizes` holds each template's own length, and 0 for a failure to enrol."""
-    is_enrolled, norms = enrolment(vectors)
-    is_enrolled &= sizes > 0
-    is_sound = is_enrolled & np.isfinite(norms)
-    facts = pd.DataFrame(
-        {"norm": np.where(is_sound, norms, np.nan), "size": sizes, "sample": labels["sample"]},
-        labels.index,
-    )
-    rows = np.flatnonzero(is_sound)
-    rows = rows[np.unique(subject_codes(labels)[0][rows], return_index=True)[1]][:2000]
-    total = (vectors[rows] / norms[rows, None]).sum(axis=0)
-    facts["mean cosine"] = (
-        (total @ total - len(rows)) / (len(rows) * (len(rows) - 1)) if len(rows) > 1 else 0.0
-    )
-    clauses = [
+    bounds = {"column": "length", "min_value": 0, "strict_min": True, "max_value": 1e300}
+    return [
         Clause(
             "at least two samples enrol",
-            "only {observed} of the samples enrolled; pairs take two. "
-            "Are the photos where the manifest says?",
+            table,
             "expect_table_row_count_to_be_between",
             {"min_value": 2},
         ),
-        _present(
-            "norm",
-            "embeddings are finite",
-            "sample {sample!r} has infinity, or NaN beside numbers.",
-            "embedding",
-        ),
-        Clause(
-            "embeddings are not zero",
-            "is zero.",
-            _BETWEEN,
-            {"column": "norm", "min_value": 0, "strict_min": True},
-            "embedding",
-        ),
-        Clause(
-            "embeddings have one dimension",
-            "has {size} dimensions, unlike the others.",
-            _BETWEEN,
-            {"column": "size", "min_value": vectors.shape[1]},
-            "embedding",
-        ),
-        Clause(
-            "embeddings are not collapsed",
-            "the embeddings have collapsed: different subjects have a mean cosine of "
-            "{observed:.3f}. Is the network's input normalised twice?",
-            "expect_column_max_to_be_between",
-            {"column": "mean cosine", "max_value": COLLAPSED},
-            "embedding",
-        ),
+        _each("each template is finite, and not zero", table, "be_between", **bounds),
     ]
-    return Contract(
-        "embeddings", source, facts[is_enrolled], clauses if is_enrolled.any() else clauses[:1]
-    )
 
 
-def scores(found: Scores, stored: Mapping[str, Any]) -> Contract:
+def splits(fitted_on: xr.Dataset, rally: xr.Dataset) -> list[Clause]:
+    theirs = {"column": "subject", "value_set": [*{*fitted_on["subject"].values}]}
+    return [
+        _each(
+            "no subject is shared with the fitting set", labels_of(rally), "not_be_in_set", **theirs
+        )
+    ]
+
+
+def scores(rally: xr.Dataset, found: Scores, stored: Mapping[str, Any]) -> list[Clause]:
     """`stored` says how many chunks of the full matrix there are and should be."""
-    population, counted, implied = found.population, {}, {}
+    population, pairs, counts = found.population, pairs_of(rally), list[Any]()
     for variant, reductions in found.variants.items():
         for subset, (name, members) in enumerate(population.subsets.items()):
-            view = View(found, reductions, subset)
-            scored = view.histogram.sum(axis=-1)[cell_table(view.cohorts)]
+            view, about = View(found, reductions, subset), f"{variant}, {name}"
             if found.comparisons is None:
-                pairs = design.nonmated_pairs(population, members)
+                nonmated = design.nonmated_pairs(population, members)
                 mated = design.mated_pairs_per_subject(population, members).sum()
+                counts.append((f"{about}, mated", [len(view.mated)], [mated]))
             else:
-                met = (
-                    np.eye(view.cohorts, dtype=int)[population.subject_cohort].T
+                by_cohort = np.eye(view.cohorts, dtype=int)
+                nonmated = (
+                    by_cohort[population.subject_cohort].T
                     @ found.comparisons[subset]
+                    // (1 + by_cohort)
                 )
-                pairs, mated = met // (1 + np.eye(view.cohorts, dtype=int)), len(view.mated)
-            for a, b in combinations_with_replacement(range(view.cohorts), 2):
-                cell = f"{variant}, {name}, {population.cohorts[a]} with {population.cohorts[b]}"
-                counted[cell], implied[cell] = scored[a, b], pairs[a, b]
-            counted[f"{variant}, {name}, mated"], implied[f"{variant}, {name}, mated"] = (
-                len(view.mated),
-                mated,
-            )
-    facts = pd.DataFrame({"counted": counted, "implied": implied})
-    clauses = [
-        _equal(
-            "counted",
-            "implied",
-            "pair counts are what the labels imply",
-            "{counted} pairs were counted, not {implied}.",
-        )
-    ]
+            if pairs is not None:
+                one, other = np.unique(np.sort(pairs[:2], axis=0), axis=1)
+                roles, subject = population.is_reference, population.subject
+                is_mated = (subject[one] == subject[other]) & members[one] & members[other]
+                is_mated &= one != other if roles is None else roles[one] != roles[other]
+                counts.append((f"{about}, mated in the list", [len(view.mated)], [is_mated.sum()]))
+            counts.append((about, view.histogram.sum(axis=-1)[cell_table(view.cohorts)], nonmated))
+    clauses = [_pairwise("pair counts are what the labels imply", "values_to_be_equal", counts)]
     if "chunks_expected" in stored:
-        facts = facts.assign(stored=stored["chunks_stored"], expected=stored["chunks_expected"])
-        clauses.append(
-            _equal(
-                "stored",
-                "expected",
-                "no chunk of the matrix is missing",
-                "{stored} chunks are stored, not {expected}.",
-            )
-        )
-    return Contract("scores", "scores", facts, clauses)
+        chunks = [("matrix", stored["chunks_stored"], stored["chunks_expected"])]
+        clauses.append(_pairwise("no chunk of the matrix is missing", "values_to_be_equal", chunks))
+    return clauses
 
 
-def splits(fit: Rally, judged: Rally, *, may_share_subjects: bool) -> Contract:
-    """A mated check may use the fitting subjects, as Howard's does. Nothing else may."""
-    identities, sizes = (
-        {fit.identity, judged.identity} - {None},
-        {fit.dimensions, judged.dimensions} - {0},
-    )
-    differs = len(identities) > 1 or len(sizes) > 1
-    facts = judged.labels[["sample", "subject"]].assign(fit=fit.name, matchers=1 + differs)
-    clauses = [
-        Clause(
-            "one matcher made both sets",
-            "it comes from another matcher or alignment than the dataset to fit on.",
-            "expect_column_max_to_be_between",
-            {"column": "matchers", "max_value": 1},
-            "embedding",
-        )
+def results(found: xr.Dataset) -> list[Clause]:
+    values = {str(name): variable.values for name, variable in found.variables.items()}
+    lows = [name.removesuffix("_low") for name in values if name.endswith("_low")]
+    ends = [(name, values[f"{name}_high"], values[f"{name}_low"]) for name in lows]
+    totals = [(errors, values[trials], values[errors]) for errors, trials in _TOTALS.items()]
+    at_least = {"or_equal": True, "ignore_row_if": "either_value_is_missing"}
+    return [
+        *_in_range(found, RESULTS),
+        _pairwise("no interval is reversed", "values_a_to_be_greater_than_b", ends, **at_least),
+        _pairwise(
+            "errors are among their trials", "values_a_to_be_greater_than_b", totals, **at_least
+        ),
     ]
-    if not may_share_subjects:
-        facts["is_fit_subject"] = judged.labels["subject"].isin(fit.labels["subject"]).astype(int)
-        facts["is_fit_image"] = judged.repeats(fit).astype(int)
-        clauses += [
-            _never(
-                "is_fit_subject",
-                "no subject is shared with the fitting set",
-                "subject {subject!r} is also in {fit}, on which the transform is fitted.",
-                "subject",
-            ),
-            _never(
-                "is_fit_image",
-                "no image is shared with the fitting set",
-                "the image of {sample!r} is also in {fit}, on which the transform is fitted.",
-                "sample",
-            ),
-        ]
-    return Contract("splits", source_of(judged.labels), facts, clauses)
+
+
+def _in_range(dataset: xr.Dataset, variables: Variables) -> Iterator[Clause]:
+    """A clause for each range that the variables' descriptions give."""
+    ranges = {name: one.range for name, one in variables.items() if one.range and name in dataset}
+    for kind in dict.fromkeys(ranges.values()):
+        table = _long([(n, dataset.variables[n].values) for n in ranges if ranges[n] == kind])
+        yield _each(
+            kind.promise, table, "be_between", column="a", min_value=kind.least, max_value=kind.most
+        )
+
+
+def _each(promise: str, table: pd.DataFrame, what: str, **arguments: Any) -> Clause:
+    return Clause(promise, table, f"expect_column_values_to_{what}", arguments)
+
+
+def _pairwise(promise: str, what: str, arrays: list[Any], **arguments: Any) -> Clause:
+    sides = {"column_A": "a", "column_B": "b"}
+    return Clause(promise, _long(arrays), f"expect_column_pair_{what}", sides | arguments)
+
+
+def _long(arrays: list[Any]) -> pd.DataFrame:
+    """From names with one or two arrays each, a row for each value. Rounding noise is left out."""
+    names, *sides = zip(*arrays, strict=True)
+    columns = (np.concatenate([np.ravel(x) for x in side]).astype(float).round(9) for side in sides)
+    index = pd.Index(names).repeat([np.size(x) for x in sides[0]])
+    table = pd.DataFrame(dict(zip("ab", columns, strict=False)), index)
+    table.attrs["source"] = "evenmatch's own output"
+    return table

@@ -1,44 +1,98 @@
-"""The Python interface. It needs no server, and imports neither Prefect nor Great Expectations."""
+"""The stages, composed in memory. It needs no server, Prefect or Great Expectations."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from evenmatch.errors import InputError
-from evenmatch.inputs.cohorts import Bands, populate
+from evenmatch.inputs.cohorts import Bands
 from evenmatch.inputs.embeddings import read_embeddings
-from evenmatch.inputs.manifests import read_roles
+from evenmatch.inputs.exports import write_csv
+from evenmatch.inputs.manifests import read_manifest
 from evenmatch.inputs.pairs import read_pairs
-from evenmatch.measures.enrolment import Assessment
+from evenmatch.inputs.scores import read_scores
+from evenmatch.matchers import load_matcher
 from evenmatch.measures.projection import Gallery
-from evenmatch.measures.results import Settings, measure
-from evenmatch.population import Population
-from evenmatch.scoring.embedded import Embedded
-from evenmatch.scoring.listed import score_listed
-from evenmatch.scoring.reductions import Scale
+from evenmatch.population import MATED_CHECK
+from evenmatch.quality import Gate, load_assessor
+from evenmatch.rally import as_rally, identity_of, labels_of, whereabouts
 from evenmatch.scoring.thresholds import OneOrMore, OperatingPoints
+from evenmatch.stages import measure as measuring
+from evenmatch.stages.embed import embed, embed_photos
+from evenmatch.stages.gate import gate as apply_gate
+from evenmatch.stages.ingest import ingest, with_photos
+from evenmatch.stages.score import Scorer, score
 from evenmatch.workers import Workers
 
 if TYPE_CHECKING:
     from evenmatch.transforms import Transform
 
+File: TypeAlias = str | Path
+Table: TypeAlias = File | pd.DataFrame
+Embeddings: TypeAlias = xr.Dataset | Table | ArrayLike  # a rally, or else an array or its file
+Mated: TypeAlias = xr.Dataset | tuple[Embeddings, Table] | None
+Transforms: TypeAlias = "Transform | Sequence[Transform] | None"
+
+
+def enrol(
+    manifest: Table,
+    *,
+    matcher: File = "sface",
+    providers: Sequence[str] = (),
+    gate: Gate | str | None = "default",
+    ofiq: File | None = None,
+    compliant: str | None = None,
+    exclusions: File | None = None,
+    threads: int | None = None,
+    **reading: Any,
+) -> xr.Dataset:
+    """Measure the quality of each photo in a manifest, and make its template.
+
+    `matcher` is a built-in one, a plug-in or a matcher file. `gate` is `default`, `icao`, `none`
+    or a `Gate`. `folders`, `columns`, `values` and `encoding` are as in the catalog.
+
+    Returns the rally: a Dataset along `sample`, with `embedding` (sample, dimension), `status`,
+    `is_compliant`, `passed` (sample, check), each quality measure and each column of the manifest.
+
+    >>> rally = em.enrol("photos.csv", matcher="matcher.yaml")
+    >>> frontal = rally.isel(sample=rally["yaw"] < 20)
+    >>> frontal["embedding"].sizes["dimension"], set(frontal["status"].values)
+    (128, {'enrolled'})
+    """
+    from evenmatch.catalog.schema import Study
+    from evenmatch.inputs.documents import from_options
+    from evenmatch.photos.rallies import enrol_all
+
+    rules, workers = from_options(Study, {"datasets": "rally", "gate": gate}).gate, Workers(threads)
+    rally = with_photos(
+        ingest(as_rally(_table(manifest, **reading)), exclusions=exclusions), workers
+    )
+    loaded = load_matcher(matcher, providers=providers)
+    assessor = load_assessor(loaded, rules) if rules and not (ofiq or compliant) else None
+    enrolled = enrol_all(whereabouts(rally), loaded, assessor, workers)
+    rally = apply_gate(rally, rules, measures=enrolled.measures, ofiq=ofiq, compliant=compliant)
+    return embed_photos(rally.assign_attrs(matcher=loaded.name), enrolled, loaded)
+
 
 def audit(
-    embeddings: Any,
-    labels: pd.DataFrame,
+    embeddings: Embeddings,
+    labels: Table | None = None,
     *,
     by: str | Sequence[str] = (),
     target_fmr: OneOrMore = None,
     threshold: OneOrMore = None,
-    transform: "Transform | Sequence[Transform] | None" = None,
-    pairs: str | Path | pd.DataFrame | None = None,
+    transform: Transforms = None,
+    matcher: str | None = None,
+    mated: Mated = None,
+    pairs: Table | None = None,
     roles: str | None = None,
     compliant: str | None = None,
+    exclusions: File | None = None,
+    review: File | None = None,
     bands: Bands | None = None,
     gallery: Gallery = None,
     alpha: float = 1.0,
@@ -47,52 +101,55 @@ def audit(
     seed: int = 0,
     threads: int | None = None,
 ) -> xr.Dataset:
-    """Audit a matcher by the cosines of its embeddings. A pair matches when score > threshold.
+    """Audit a matcher on a rally, or on embeddings and labels. A pair matches if score > threshold.
 
     Args:
-        embeddings: (n, d), as an array or a file. A row of NaN or zeros is a failure to enrol.
-        labels: n rows, with a `subject` column and the columns in `by`.
+        embeddings: a rally from `enrol`; or (n, d), where a row of NaN or zeros did not enrol.
+        labels: unless there is a rally, n rows with a `subject` column and the columns in `by`.
         by: the columns whose values, joined by a space, name a cohort.
         target_fmr: one pooled FMR or several. The default is 1e-3, with 1e-4 and 1e-5 where they
             would rest on 30 errors. One that the data cannot support gives NaN, and a note.
         threshold: one fixed threshold or several, instead of the targets or after them.
         transform: one transform or several, each judged as a variant beside `original`.
+        matcher: its name, so that a transform that was fitted for another is refused.
+        mated: another rally, or (embeddings, labels), to measure at this one's thresholds.
         pairs: compare only these pairs of samples.
         roles: a column that says `probe` or `reference`; compare the one set with the other.
         compliant: a pass/fail column from a quality gate, which adds the subset `compliant`.
+        review, exclusions: a new CSV file for the samples that look wrong; your decisions on them.
         bands: edges at which to cut numeric columns, as in `{"age": [30, 50]}`.
         gallery: a gallery to project FPIR onto: its size, or each cohort's.
         alpha, beta: the weights of FMR and FNMR in the fairness summaries.
         resamples: draws for tests, chance levels and the summaries' intervals; 0 skips them.
-        threads: one a core if left out.
 
     Returns:
-        A Dataset with the dims `variant`, `subset` and `operating_point`. Each variable's meaning
-        is in its attrs, and `attrs["notes"]` says what limits the results.
+        A Dataset along `variant`, `subset` and `operating_point`. It has `threshold`, `fmr`
+        (probe_cohort, reference_cohort), `fnmr` (cohort), and summaries such as `garbe`, each with
+        `_low` and `_high`. Attrs describe every variable, and `notes` say what limits the results.
 
     Raises:
         InputError: the input cannot be used; the message names the row and the cause.
+
+    >>> results = em.audit(embeddings, labels, by="group", target_fmr=0.01)
+    >>> results["fmr"].sel(variant="original", subset="all").dims
+    ('operating_point', 'probe_cohort', 'reference_cohort')
     """
     points = OperatingPoints.of(target_fmr, threshold)
-    settings, workers = Settings(alpha, beta, resamples, seed, gallery), Workers(threads)
-    population, gate = _people(labels, by, bands, roles, compliant)
-    embedded = Embedded.of(read_embeddings(embeddings, labels), labels, population)
-    transforms, notes = [], []
-    if transform is not None:
-        from evenmatch.transforms.usage import notes_on_use
-
-        transforms = list(transform) if isinstance(transform, Sequence) else [transform]
-        notes = notes_on_use(transforms, embedded.embeddings, embedded.population)
-    variants = embedded.variants(transforms, workers)
-    listed = None if pairs is None else read_pairs(pairs, labels)
-    scores = embedded.score(variants, embedded.comparable(variants, points, listed), pairs=listed)
-    scores = replace(scores, notes=[*scores.notes, *notes])
-    return measure(scores, settings, cosines=variants, assessment=gate, workers=workers)
+    settings = measuring.Settings(alpha, beta, resamples, seed, gallery)
+    grouping = {"by": _listed(by), "bands": bands or {}}
+    rally = _rally(
+        embeddings, labels, matcher, pairs, roles=roles, exclusions=exclusions, **grouping
+    )
+    rally = apply_gate(rally, Gate(), compliant=compliant)
+    other = _mated(mated, matcher, **grouping)
+    return _results(
+        rally, None, points, settings, _listed(transform), other, review, Workers(threads)
+    )
 
 
 def audit_scores(
-    source: Any,
-    labels: pd.DataFrame | None = None,
+    source: Table | ArrayLike | Sequence[File | ArrayLike],
+    labels: Table | None = None,
     *,
     by: str | Sequence[str] = (),
     column: str | None = None,
@@ -101,6 +158,8 @@ def audit_scores(
     threshold: OneOrMore = None,
     roles: str | None = None,
     compliant: str | None = None,
+    exclusions: File | None = None,
+    review: File | None = None,
     bands: Bands | None = None,
     gallery: Gallery = None,
     alpha: float = 1.0,
@@ -116,28 +175,35 @@ def audit_scores(
         labels: the manifest, unless the table carries its own subjects and cohorts.
         column: which matcher's scores to take from a table that has several.
         distances: lower is more alike, and a pair matches when distance < threshold.
-        encoding: the text encoding of the file.
-    """
-    from evenmatch.inputs.scores import read_scores
+        encoding: the text encoding of the files.
 
+    >>> results = em.audit_scores(embeddings @ embeddings.T, labels, by="group")
+    >>> results["fnmr"].sizes["cohort"]
+    2
+    """
     points = OperatingPoints.of(target_fmr, threshold)
-    settings = Settings(alpha, beta, resamples, seed, gallery)
-    if labels is not None:
-        _people(labels, by, bands, roles, compliant)  # refuse before a long read
+    settings = measuring.Settings(alpha, beta, resamples, seed, gallery)
+
+    def ingested(table: pd.DataFrame) -> xr.Dataset:
+        rally = as_rally(table).assign_attrs(matcher=column or "matcher", distances=distances)
+        rally = ingest(rally, by=_listed(by), bands=bands or {}, roles=roles, exclusions=exclusions)
+        return apply_gate(rally, Gate(), compliant=compliant)
+
+    manifest = None if labels is None else _table(labels, encoding=encoding)
+    rally = None if manifest is None else ingested(manifest)  # refuse before a long read
     options: dict[str, Any] = {"column": column, "roles": roles or "role", "encoding": encoding}
-    with read_scores(source, labels, by=_columns(by), **options) as listed:
-        population, gate = _people(listed.labels, by, bands, roles, compliant)
-        scale = Scale.spanning(listed.lowest, listed.highest, are_distances=distances)
-        return measure(score_listed(listed, population, points, scale), settings, assessment=gate)
+    with read_scores(source, manifest, by=_listed(by), **options) as listed:
+        rally = ingested(listed.labels) if rally is None else rally
+        return _results(rally, listed, points, settings, [], None, review, Workers())
 
 
 def fit(
-    embeddings: Any,
-    labels: pd.DataFrame,
+    embeddings: Embeddings,
+    labels: Table | None = None,
     *,
     by: str | Sequence[str],
     method: str = "auto",
-    mated: tuple[Any, pd.DataFrame] | None = None,
+    mated: Mated = None,
     target_fmr: float = 1e-3,
     fnmr_budget: float = 1.25,
     bands: Bands | None = None,
@@ -145,56 +211,136 @@ def fit(
     seed: int = 0,
     matcher: str | None = None,
 ) -> "Transform":
-    """Fit a transform that evens out false matches between cohorts.
+    """Fit a transform that evens out false matches between cohorts, on what `audit` takes.
 
     Args:
         method: `auto`, `svd` (Howard et al.), `erase` or `equalize`.
-        mated: (embeddings, labels) with several samples a subject, to measure the cost in FNMR.
+        mated: a rally with several samples a subject, on which to measure the cost in FNMR.
         fnmr_budget: how many times the original FNMR it may cost, at equal FMR on the same people.
         shuffles: label shuffles for the null of the clustering index.
         matcher: a name to record, so that the transform is refused for another matcher.
+
+    >>> transform = em.fit(embeddings, labels, by="group", method="erase")
+    >>> transform(embeddings, ignore_budget=True).shape == embeddings.shape
+    True
     """
-    from evenmatch.transforms import fit_transform
+    from evenmatch.stages.fit import fit
 
-    def enrolled(
-        embeddings: Any, labels: pd.DataFrame, by: str | Sequence[str]
-    ) -> tuple[np.ndarray, Population]:
-        population, _ = _people(labels, by, bands if by else None)
-        embedded = Embedded.of(read_embeddings(embeddings, labels), labels, population)
-        return embedded.embeddings, embedded.population
+    rally = _rally(embeddings, labels, matcher, by=_listed(by), bands=bands or {})
+    [target, *_] = OperatingPoints.of(target_fmr).targets
+    settings = {"fnmr_budget": fnmr_budget, "shuffles": shuffles, "seed": seed}
+    return fit(rally, _mated(mated, matcher), method=method, target_fmr=target, **settings)
 
-    return fit_transform(
-        *enrolled(embeddings, labels, by),
-        method=method,
-        mated=None if mated is None else enrolled(*mated, ()),
-        target_fmr=OperatingPoints.of(target_fmr).targets[0],
-        fnmr_budget=fnmr_budget,
-        shuffles=shuffles,
-        seed=seed,
-        matcher=matcher,
+
+def write_report(
+    results: xr.Dataset,
+    folder: File,
+    *,
+    transform: Transforms = None,
+    limits: Mapping[str, Any] = {},
+) -> Path:
+    """Write an audit's report, tables, figures and results, and return the path of the report.
+
+    It gives a verdict on each `transform` that was audited, and on `limits` as in the catalog.
+    Earlier results move to the folder's `history`. Files of your own are never replaced.
+
+    >>> em.write_report(em.audit(embeddings, labels, by="group"), "report").name
+    'report.html'
+    """
+    from evenmatch.catalog.schema import Limits
+    from evenmatch.inputs.documents import from_options
+    from evenmatch.report.writing import Report
+    from evenmatch.runs.folder import RunFolder
+    from evenmatch.stages.judge import judge
+
+    if "fmr_p_value" not in results or "role" not in results.attrs or results["threshold"].ndim < 3:
+        raise InputError("A report needs whole results, as this version's `audit` gives them.")
+    if unknown := {one.method for one in _listed(transform)} - {*results["variant"].values}:
+        raise InputError(
+            f"The results have no variant {unknown.pop()!r}. Audit with the transform."
+        )
+    required = from_options(Limits, dict(limits)).model_dump(exclude_none=True)
+    report, run = (
+        Report("audit", judge([(results, _listed(transform))], required)),
+        RunFolder(Path(folder)),
     )
+    with run.locked():
+        run.publish((results, required, report.findings()), report.write)
+    return run.path / "report.html"
 
 
-def _columns(by: str | Sequence[str]) -> list[str]:
-    return [by] if isinstance(by, str) else list(by)
+def _results(
+    rally: xr.Dataset,
+    scorer: Scorer,
+    points: OperatingPoints,
+    settings: measuring.Settings,
+    transforms: Sequence["Transform"],
+    mated: xr.Dataset | None,
+    review: File | None,
+    workers: Workers,
+) -> xr.Dataset:
+    def scored(one: xr.Dataset, at: OperatingPoints) -> Any:
+        return score(one, at, transforms, _plugin(one) if "template" in one else scorer, workers)
+
+    if review and Path(review).exists():
+        raise InputError(f"{review} exists, and may hold your decisions. Name a new file.")
+    scores = scored(rally, points)
+    if review:
+        write_csv(measuring.review(rally, scores), review)
+    score_mated = None if mated is None else lambda at: scored(mated, at)
+    return measuring.measure(rally, scores, settings, transforms, score_mated, workers)
 
 
-def _people(
-    labels: pd.DataFrame,
-    by: str | Sequence[str],
-    bands: Bands | None,
-    roles: str | None = None,
-    compliant: str | None = None,
-) -> tuple[Population, Assessment | None]:
-    if not isinstance(labels, pd.DataFrame):
-        raise InputError("labels is a pandas DataFrame with a `subject` column.")
-    population = populate(labels, _columns(by), bands)
-    if roles is not None:
-        population = replace(population, is_reference=read_roles(labels, roles))
-    if compliant is None:
-        return population, None
-    from evenmatch.quality import compliance, ordering, vendor_checks
+def _rally(
+    given: Embeddings,
+    labels: Table | None,
+    matcher: str | None,
+    pairs: Table | None = None,
+    **options: Any,
+) -> xr.Dataset:
+    """A rally is checked again, since it may have been cut, joined or edited."""
+    if labels is not None:
+        rally = as_rally(table := _table(labels))
+    elif isinstance(given, xr.Dataset) and "manifest_place" in given:
+        rally, table = given, labels_of(given)
+    else:
+        raise InputError("Give a rally from `enrol`, or embeddings and their labels.")
+    rally = rally.assign_attrs(matcher=matcher or rally.attrs["matcher"])
+    rally = ingest(rally, pairs=None if pairs is None else read_pairs(pairs, table), **options)
+    if labels is not None:
+        return embed(rally, read_embeddings(given, table), matcher)
+    if "embedding" in rally:
+        return embed(
+            rally, read_embeddings(rally["embedding"], None), identity_of(rally) or matcher
+        )
+    if "template" not in rally:
+        raise InputError("This rally came with scores, and has no templates. Use `audit_scores`.")
+    return rally
 
-    checks = vendor_checks(labels, compliant)
-    gate = Assessment(checks, ordering.by_failures(checks))
-    return replace(population, is_compliant=compliance(checks)), gate
+
+def _mated(given: Mated, matcher: str | None, **grouping: Any) -> xr.Dataset | None:
+    if given is None:
+        return None
+    embeddings, labels = (given, None) if isinstance(given, xr.Dataset) else given
+    rally = _rally(embeddings, labels, matcher, is_mated_check=True, **grouping)
+    return rally.assign_attrs(role=MATED_CHECK)
+
+
+def _plugin(rally: xr.Dataset) -> Scorer:
+    plugin = load_matcher(rally.attrs["matcher"])
+    if {plugin.fingerprint} != {*rally["identity"].values}:
+        raise InputError(f"These templates were not made by this version of {plugin.name}.")
+    return plugin
+
+
+def _table(table: Table, **reading: Any) -> pd.DataFrame:
+    if isinstance(table, File):
+        return read_manifest(Path(table).absolute(), **reading)
+    if not isinstance(table, pd.DataFrame):
+        raise InputError("labels is a manifest, or a pandas DataFrame with a `subject` column.")
+    return table
+
+
+def _listed(given: Any) -> list[Any]:
+    is_one = isinstance(given, str) or not hasattr(given, "__iter__")
+    return [] if given is None else [given] if is_one else list(given)

@@ -1,7 +1,8 @@
 """The errors that users are meant to read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from itertools import chain
 
 
 class InputError(ValueError):
@@ -15,8 +16,19 @@ class InputError(ValueError):
         return "\n".join(self.problems)
 
 
-class PastLimit(InputError):
-    """The input is larger than a stated limit allows."""
+class BrokenContract(InputError):
+    """Its problems name rows and values. The promises that were broken do not."""
+
+    contract: str
+    broken: dict[str, list[str]]  # the problems under each promise
+
+
+def enforce(contract: str, faults: Mapping[str, list[str]]) -> None:
+    """Refuse with all the problems at once. They are listed under the promises that they break."""
+    if broken := {promise: problems for promise, problems in faults.items() if problems}:
+        error = BrokenContract(*chain.from_iterable(broken.values()))
+        error.contract, error.broken = contract, broken
+        raise error
 
 
 class RunError(RuntimeError):

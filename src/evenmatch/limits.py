@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from evenmatch.errors import PastLimit
+from evenmatch.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Limit:
 
     def enforce(self, amount: float, where: str) -> None:
         if amount > self.most:
-            raise PastLimit(
+            raise InputError(
                 f"{where}: {amount:,.0f} {self.unit} is past the limit of {self.most:,}. "
                 f"{self.advice}"
             )

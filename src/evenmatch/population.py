@@ -5,11 +5,18 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 UNLABELLED = "(unlabelled)"
 ENROLLED = "enrolled"
 LEAST_SUBJECTS = 10
+
+# Its role: what a set of people is to a transform.
+AUDIT = "audit"  # there is none, or it was fitted before the study
+SAME_SET = "same set"
+CROSS_VALIDATION = "cross-validation"
+HELD_OUT = "held out"
+FOLD = "held-out half"
+MATED_CHECK = "mated check"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +62,3 @@ class Population:
 
     def enrolling(self, is_enrolled: np.ndarray) -> "Population":
         return replace(self, is_enrolled=self.is_enrolled & is_enrolled)
-
-    def by_column(self, column: str) -> tuple["Population", np.ndarray]:
-        """Return the same people grouped by one column, and each cohort's place in that."""
-        place, names = pd.factorize(np.array(self.levels[column], dtype=object))
-        merged = replace(
-            self,
-            subject_cohort=place[self.subject_cohort].astype(np.int32),
-            cohorts=list(names),
-            levels={column: list(names)},
-        )
-        return merged, place

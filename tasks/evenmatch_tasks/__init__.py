@@ -1,1 +1,1 @@
-"""Thin Prefect tasks: load, call the library, save, return a path and a fingerprint."""
+"""One Prefect task a stage. It takes references, adds the store and the contract, and gives one."""

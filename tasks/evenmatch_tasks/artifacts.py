@@ -6,37 +6,27 @@ from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any
 
+from prefect import artifacts
+
 _SECONDS_AN_UPDATE = 2.0
 
 
-def show_contracts(about: str, contracts: Iterable[dict[str, Any]]) -> None:
-    for one in contracts:
-        show_table(
-            f"Contract met: {one['contract']} ({about})",
-            [["Expectation"], *([m] for m in one["met"])],
-        )
-
-
-def show_broken(contract: str, broken: Sequence[str]) -> None:
-    show_table(
-        f"Contract BROKEN: {contract}", [["Expectation not met"], *([one] for one in broken)]
-    )
+def show_list(title: str, head: str, lines: Iterable[str]) -> None:
+    show_table(title, [[head], *([line] for line in lines)])
 
 
 def show_table(
     title: str, rows: Sequence[Sequence[str]], *, key: str | None = None, before: Sequence[str] = ()
 ) -> None:
-    from prefect.artifacts import create_markdown_artifact
-
     head, *body = (" | ".join(["", *map(escaped, row), ""]).strip() for row in rows)
     table = "\n".join([head, "|" + "---|" * len(rows[0]), *body])
-    create_markdown_artifact("\n\n".join([*map(escaped, before), table]), key, escaped(title))
+    artifacts.create_markdown_artifact(
+        "\n\n".join([*map(escaped, before), table]), key, escaped(title)
+    )
 
 
 def show_picture(title: str, url: str, *, key: str) -> None:
-    from prefect.artifacts import create_image_artifact
-
-    create_image_artifact(url, key, escaped(title))
+    artifacts.create_image_artifact(url, key, escaped(title))
 
 
 def escaped(text: str) -> str:
@@ -53,15 +43,15 @@ class ProgressArtifacts:
     _lock: Lock = field(default_factory=Lock)
 
     def __call__(self, stage: str, done: int, total: int) -> None:
-        from prefect.artifacts import create_progress_artifact, update_progress_artifact
-
         with self._lock:
             now = time.monotonic()
             is_due = now - self._shown_at.setdefault(stage, now) > _SECONDS_AN_UPDATE
             if stage in self._bars and (is_due or done == total):
-                update_progress_artifact(self._bars[stage], 100 * done / total)
+                artifacts.update_progress_artifact(self._bars[stage], 100 * done / total)
             elif is_due:
-                self._bars[stage] = create_progress_artifact(100 * done / total, description=stage)
+                self._bars[stage] = artifacts.create_progress_artifact(
+                    100 * done / total, description=stage
+                )
             if done == total:
                 self._bars.pop(stage, None)
                 del self._shown_at[stage]

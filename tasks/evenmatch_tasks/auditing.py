@@ -1,210 +1,178 @@
-"""Embeddings to scores, and scores to results."""
+"""From rallies to transforms, scores and results."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
 
 import xarray as xr
 
-from evenmatch.curation.suspects import find_suspects
-from evenmatch.measures.mated_check import with_mated_check
-from evenmatch.measures.resampling import Resampling
-from evenmatch.measures.results import Settings, measure
-from evenmatch.roles import MATED_CHECK
-from evenmatch.runs.drift import first_threshold, runs_under
-from evenmatch.scoring.cosines import Cosines
-from evenmatch.scoring.reductions import Scores
-from evenmatch.scoring.thresholds import OperatingPoints
+from evenmatch.catalog.plans import Plan
+from evenmatch.catalog.trials import RallyReference
+from evenmatch.inputs.exports import write_scores
+from evenmatch.population import MATED_CHECK
+from evenmatch.rally import identity_of, labels_of, pairs_of, population_of
+from evenmatch.runs.drift import frozen_threshold
+from evenmatch.scoring.stored_pass import StoredPass
+from evenmatch.scoring.thresholds import USUAL_TARGETS, OperatingPoints
+from evenmatch.stages import fit as fitting
+from evenmatch.stages import measure as measuring
+from evenmatch.stages import score as scoring
+from evenmatch.stages.stored import load_scores, save_scores
 from evenmatch.storage import datasets, files
-from evenmatch.storage.scores import load_scores, save_scores
-from evenmatch.storage.store import Facts, Output
-from evenmatch.storage.tiles import TileStore
-from evenmatch.studies.rallies import Rally
-from evenmatch.studies.scoring import pair_list, score_file, score_opaque
-from evenmatch_schemas import stages
-from evenmatch_tasks.session import Session, stage
-
-if TYPE_CHECKING:
-    from evenmatch.transforms import Transform
-
-_OF_A_TRANSFORM = ("chosen", "fnmr_budget")
+from evenmatch.storage.store import Facts, Reference
+from evenmatch.transforms import Transform, load_transform
+from evenmatch.workers import Workers
+from evenmatch_schemas import stages as contracts
+from evenmatch_schemas.contract import enforce
+from evenmatch_tasks.stage import keep, stage
 
 
-@dataclass(frozen=True, eq=False)
-class Audit:
-    """One rally under one matcher, with the transforms that are judged on it."""
-
-    session: Session
-    rally: Rally
-    role: str
-    transforms: Sequence["Transform"]
-    fit: Rally | None
-
-    @property
-    def name(self) -> str:
-        return self.rally.name
-
-    @property
-    def about(self) -> tuple[str, ...]:
-        return self.rally.about(self.fit)
-
-    def output(self, stage: str) -> Output:
-        return self.session.outputs[*self.about, stage]
-
-    @property
-    def variants(self) -> dict[str, Cosines]:
-        """Empty where the matcher gives no embeddings."""
-        if not (self.rally.has_embeddings or self.transforms):
-            return {}
-        workers = self.session.workers
-        return self.session.hold(
-            self, lambda: self.rally.embedded.variants(self.transforms, workers)
-        )
-
-    @cached_property
-    def frozen_threshold(self) -> float | None:
-        """Where rallies keep coming, limits are judged at the threshold that would be in use."""
-        plan, study = self.session.plan, self.session.plan.study
-        is_watched = any(source.dataset.pattern for source in self.rally.sources)
-        if not is_watched or not study.limits.model_dump(exclude_none=True):
-            return None
-        if study.threshold:
-            return study.threshold[0]
-        like = {
-            "matcher": self.rally.matcher,
-            "identity": self.rally.identity,
-            "target": study.fmr[:1],
-        }
-        in_use = self.transforms[0].fingerprint if study.transform else None
-        first = first_threshold(runs_under(plan.study_folder), like, in_use)
-        return None if math.isnan(first) else first
-
-    def scored(self, points: OperatingPoints, keeper: TileStore | None = None) -> Scores:
-        session, rally = self.session, self.rally
-        if self.variants:
-            return rally.embedded.score(
-                self.variants, points, pairs=pair_list(rally), keeper=keeper
-            )
-        if rally.templates is not None:
-            return score_opaque(rally, session.matcher(rally.matcher), points, session.workers)
-        return score_file(rally, session.score_file(rally.sources[0], rally.matcher), points)
-
-    @property
-    def scores(self) -> Scores:
-        location = self.output("scores").location
-        return self.session.hold(location, lambda: load_scores(location))
-
-    @property
-    def results(self) -> xr.Dataset:
-        location = self.output("results").location
-        return self.session.hold(location, lambda: datasets.load(f"{location}/results.zarr"))
-
-
-@stage("score")
-def score(session: Session, audit: Audit) -> None:
-    """Compare the samples, and reduce the scores tile by tile."""
-    study, rally, source = session.plan.study, audit.rally, audit.rally.sources[0]
-    points = OperatingPoints.of(study.fmr, study.threshold)
-    if audit.frozen_threshold is not None:
-        points = points.also_at(audit.frozen_threshold)
-    budget = 0 if study.cumulative else session.plan.catalog.matrix_gigabytes * 1e9
-    hashes = source.digests("scores", "pairs")
+@stage("check split: {rally.name}")
+def check_split(plan: Plan, fitted_on: RallyReference, rally: RallyReference) -> Reference:
+    """Refuse leakage between the fitting set and a rally that judges the transform."""
 
     def make(location: str) -> Facts:
-        tiles = TileStore(location, session.workers, budget)
-        notes = _notes_on_use(audit) if study.transform else []
-        is_fitting_set, wanted = bool(notes), points
-        if audit.transforms:
-            wanted = rally.embedded.comparable(audit.variants, points, pair_list(rally))
-        scores = audit.scored(wanted, tiles)
-        if 0 < budget < (size := tiles.facts.get("matrix_bytes", 0)):
-            notes.append(
+        both = fitted_on.load(plan), rally.load(plan)
+        fitting.check_split(*both)
+        if rally.role == MATED_CHECK:
+            return {}
+        found = fitting.returning(*both)
+        files.write_json(f"{location}/returning.json", found.to_dict("records"))
+        note = (
+            f"Subjects of {rally.name} who may be in {fitted_on.name} under other ids, which would "
+            f"flatter the transform: {len(found):,}. See review.csv."
+        )
+        met = enforce("splits", contracts.splits(*both))
+        return {"contracts": [met | {"notes": [note] if len(found) else []}]}
+
+    inputs = [x.fingerprint for x in (*fitted_on.outputs, *rally.outputs)], plan.study.seed
+    return keep(plan, "splits", rally.about, inputs, make)
+
+
+@stage("fit: {rally.name}, {method}")
+def fit(plan: Plan, rally: RallyReference, mated: RallyReference | None, method: str) -> Reference:
+    """Fit one method, with hyper-parameters from the fitting subjects alone."""
+    study, loaded = plan.study, [one.load(plan) for one in (rally, mated) if one]
+    settings: Facts = {"method": method, "target_fmr": (study.fmr or USUAL_TARGETS)[0]}
+    settings |= {"fnmr_budget": study.fnmr_budget, "seed": study.seed}
+
+    def make(location: str) -> Facts:
+        fitting.fit(*loaded, **settings).save(f"{location}/transform.npz")
+        return {}
+
+    # A fit ignores the gate.
+    inputs = settings, [_content(one.drop_vars("is_compliant", errors="ignore")) for one in loaded]
+    return keep(plan, "transform", [*rally.about, method], inputs, make)
+
+
+@stage("load transform: {plan.name}")
+def transform_in_use(plan: Plan) -> Reference:
+    """Take the study's transform into the store."""
+    path = files.local_copy(files.join(plan.base, str(plan.study.transform)))
+    transform = load_transform(path)
+
+    def make(location: str) -> Facts:
+        transform.save(f"{location}/transform.npz")
+        return {}
+
+    return keep(plan, "transform", ["in use"], files.digest(str(path)), make)
+
+
+@stage("score: {rally.name}")
+def score(
+    plan: Plan, rally: RallyReference, transforms: Sequence[Reference], workers: Workers
+) -> Reference:
+    """Compare the samples, and reduce the scores tile by tile."""
+    study, loaded, fitted = plan.study, rally.load(plan), load_transforms(plan, transforms)
+    points, source = OperatingPoints.of(study.fmr, study.threshold), plan.rallies[rally.dataset][0]
+    frozen = frozen_threshold(plan, rally, identity_of(loaded), fitted)
+    points = points if frozen is None else points.also_at(frozen)
+    budget = 0 if study.cumulative else plan.catalog.matrix_gigabytes * 1e9
+    hashes = source.digests("scores")
+
+    def make(location: str) -> Facts:
+        stored = StoredPass(location, workers, loaded["sample"].values, budget)
+        scores = scoring.score(
+            loaded, points, fitted, _scorer(plan, rally, loaded), workers, stored
+        )
+        met = enforce("scores", contracts.scores(loaded, scores, stored.facts))
+        if 0 < budget < (size := stored.facts.get("matrix_bytes", 0)):
+            met["notes"].append(
                 f"The full score matrix ({size / 1e9:.2g} GB) is past the disk budget, "
                 "so the store keeps only its reductions."
             )
-        contract = stages.scores(scores, tiles.facts).enforce()
-        save_scores(scores := replace(scores, notes=[*scores.notes, *notes]), location)
-        session.hold(location, lambda: scores)
-        return tiles.facts | {
-            "contracts": [contract],
-            "hashes": hashes,
-            "is_fitting_set": is_fitting_set,
-        }
+        save_scores(scores, location)
+        return stored.facts | {"contracts": [met], "hashes": hashes, "frozen_threshold": frozen}
 
-    changes = [(transform.method, transform.fingerprint) for transform in audit.transforms]
-    listing = hashes and (hashes, source.naming, source.dataset, rally.matcher)
-    inputs = (
-        rally.fingerprint,
-        rally.population.is_compliant,
-        points,
-        changes,
-        listing,
-        budget,
-        version("evenmatch"),
+    variants = [(one.method, one.fingerprint, one.matcher, one.fitting_set) for one in fitted]
+    listing = hashes and (hashes, source.dataset, rally.outputs[0].fingerprint)
+    inputs = _content(loaded), rally.role, points, frozen, variants, listing, budget
+    return keep(plan, "scores", rally.about, inputs, make, keeps_parts=study.cumulative)
+
+
+@stage("measure: {rally.name}")
+def measure(
+    plan: Plan,
+    rally: RallyReference,
+    scores: Reference,
+    transforms: Sequence[Reference],
+    mated: RallyReference | None,
+    split: Reference | None,
+    workers: Workers,
+) -> Reference:
+    """Compute every statistic from the reductions."""
+    study, store = plan.study, plan.store
+    settings = measuring.Settings(
+        study.alpha, study.beta, study.resamples, study.seed, study.gallery
     )
-    session.keep((*audit.about, "scores"), inputs, make, keeps_parts=study.cumulative)
-
-
-def _notes_on_use(audit: Audit) -> list[str]:
-    from evenmatch.transforms.usage import notes_on_use
-
-    embedded, matcher = audit.rally.embedded, audit.rally.identity
-    return notes_on_use(audit.transforms, embedded.embeddings, embedded.population, matcher=matcher)
-
-
-@stage("measure")
-def measure_audit(session: Session, audit: Audit, mated: Audit | None) -> None:
-    """Compute every statistic from the reductions, and list the samples that look wrong."""
-    study, rally, workers = session.plan.study, audit.rally, session.workers
-    gallery = None if audit.role == MATED_CHECK else study.gallery
-    settings = Settings(study.alpha, study.beta, study.resamples, study.seed, gallery)
-    attrs, notes, gate = _naming(audit), _earlier_notes(audit), rally.assessment
+    before = [*rally.outputs, scores, *transforms, *filter(None, [split])]
 
     def make(location: str) -> Facts:
-        scores = audit.scores
-        results = measure(
-            scores, settings, cosines=audit.variants, assessment=gate, workers=workers
+        loaded, fitted = rally.load(plan), load_transforms(plan, transforms)
+
+        def score_mated(points: OperatingPoints) -> scoring.Scores:
+            other = (checked := mated or rally).load(plan)
+            return scoring.score(other, points, fitted, _scorer(plan, checked, other), workers)
+
+        reduced = load_scores(store.location(scores))
+        results = measuring.measure(
+            loaded, reduced, settings, fitted, score_mated if mated else None, workers
         )
-        if mated:
-            resampling = Resampling(study.resamples, study.seed, workers)
-            results = with_mated_check(results, mated.scored, resampling)
-        suspects = find_suspects(scores, rally.photo, rally.placeholder)
-        said = [*results.attrs["notes"], *notes, *suspects.warnings]
-        datasets.save(
-            results := results.assign_attrs(attrs, notes=said), f"{location}/results.zarr"
-        )
-        session.hold(location, lambda: results)
-        files.write_json(f"{location}/suspects.json", suspects.table.to_dict("list"))
-        files.write_json(f"{location}/is_scored.json", scores.population.is_enrolled.tolist())
-        return {}
+        met = (one for reference in before for one in store.facts(reference).get("contracts", []))
+        results.attrs["notes"] += [note for one in met for note in one["notes"]]
+        if (frozen := store.facts(scores)["frozen_threshold"]) is not None:
+            results.attrs["frozen_threshold"] = frozen
+        datasets.save(results, f"{location}/results.zarr")
+        return {"contracts": [enforce("results", contracts.results(results))]}
 
-    scored = [one.output("scores").fingerprint for one in (audit, mated) if one]
-    judged = gate and (gate.checks, gate.quality)
-    inputs = scored, settings, attrs, notes, judged, rally.photo, version("evenmatch")
-    session.keep((*audit.about, "results"), inputs, make)
+    checked_on = mated and (mated.outputs, plan.rallies[mated.dataset][0].digests("scores"))
+    return keep(plan, "results", rally.about, (before, checked_on, settings), make)
 
 
-def _naming(audit: Audit) -> dict[str, Any]:
-    return {
-        "dataset": audit.name,
-        "matcher": audit.rally.matcher,
-        "role": audit.role,
-        "fitted_on": audit.fit.name if audit.fit else "",
-        "synthetic": any(source.dataset.synthetic for source in audit.rally.sources),
-        "transforms": {
-            one.method: {name: getattr(one, name) for name in _OF_A_TRANSFORM}
-            for one in audit.transforms
-        },
-    }
+@stage("export: {rally.name}")
+def export(
+    plan: Plan, rally: RallyReference, scores: Reference, path: Path, which: str, workers: Workers
+) -> None:
+    """Write the original's scores for other tools."""
+    loaded, reduced = rally.load(plan), load_scores(plan.store.location(scores))
+    scorer = _scorer(plan, rally, loaded)
+    chunks = scoring.exported(loaded, reduced, which, scorer, workers)
+    write_scores(path, labels_of(loaded), chunks, by=loaded.attrs["by"])
 
 
-def _earlier_notes(audit: Audit) -> list[str]:
-    """What ingestion, the gate and the split's check had to say about these samples."""
-    stages_before = [(*audit.about, "splits")]
-    for source in audit.rally.sources:
-        stages_before += [(source.name, "samples"), (source.name, audit.rally.matcher, "quality")]
-    outputs = filter(None, map(audit.session.outputs.get, stages_before))
-    return list(dict.fromkeys(note for one in outputs for note in one.facts.get("notes", [])))
+def load_transforms(plan: Plan, references: Sequence[Reference]) -> list[Transform]:
+    paths = (f"{plan.store.location(one)}/transform.npz" for one in references)
+    return [load_transform(files.local_copy(path)) for path in paths]
+
+
+def _scorer(plan: Plan, rally: RallyReference, loaded: xr.Dataset) -> scoring.Scorer:
+    if (source := plan.rallies[rally.dataset][0]).dataset.scores:
+        return source.comparisons(plan.study, rally.matcher)
+    return plan.matcher(rally.matcher) if "template" in loaded else None
+
+
+def _content(rally: xr.Dataset) -> object:
+    """All that scores and fits depend on, so that an edit to anything else costs nothing."""
+    templates = [
+        rally[n].values for n in ("sample", "identity", "embedding", "template") if n in rally
+    ]
+    return population_of(rally), pairs_of(rally), templates

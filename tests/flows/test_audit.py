@@ -126,7 +126,7 @@ def test_bad_embeddings_are_refused(cli, change, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("--by grup", "no such column"),
+        ("--by grup", "no column 'grup'. Did you mean 'group'"),
         ("--fmr 2", "--fmr"),
         ("--threshold high", "--threshold"),
         ("--embeddings missing.npy", "missing.npy"),

@@ -163,16 +163,16 @@ def test_a_cumulative_study_scores_only_the_new_tiles(cli):
 
 
 def test_a_passing_fault_is_retried_and_bad_input_is_not(cli, monkeypatch):
-    from evenmatch_tasks import auditing
+    from evenmatch.stages import measure
 
-    faults, real = [ConnectionResetError(), em.InputError("refused")], auditing.find_suspects
+    faults, real = [ConnectionResetError(), em.InputError("refused")], measure.find_suspects
 
     def flaky(*arguments):
         if faults:
             raise faults.pop(0)
         return real(*arguments)
 
-    monkeypatch.setattr(auditing, "find_suspects", flaky)
+    monkeypatch.setattr(measure, "find_suspects", flaky)
     write_rally("a")
     assert "refused" in cli(audit_of("a"), status=2)
     assert faults == []

@@ -1,8 +1,8 @@
 import pytest
 
 from evenmatch import InputError
+from evenmatch.catalog.schema import Catalog
 from evenmatch.inputs.documents import read_document
-from evenmatch.studies.catalog import Catalog
 
 CLEAN = """\
 datasets:

@@ -13,7 +13,7 @@ import pytest
 from evenmatch.errors import InputError, RunError
 from evenmatch.matchers import load_matcher
 from evenmatch.matchers.library import download, list_models, verify
-from evenmatch.matchers.sources import SOURCES
+from evenmatch.matchers.networks import NETWORKS
 from evenmatch.photos import enrol
 from evenmatch.quality import load_assessor
 from photos.pictures import portraits, saved
@@ -52,7 +52,7 @@ def site(models, tmp_path, monkeypatch):
         monkeypatch.setattr(huggingface_hub.constants, name, value)
 
     real = {"sface": "sface.onnx", "yunet": "yunet.onnx", "face-mesh": "face_landmark.tflite"}
-    for name, source in list(SOURCES.items()):
+    for name, source in list(NETWORKS.items()):
         content = (models / real[name]).read_bytes() if name in real else name.encode()
         sha256 = source.sha256 and hashlib.sha256(content).hexdigest()
         file = source.file.split("/")[-1]
@@ -66,7 +66,7 @@ def site(models, tmp_path, monkeypatch):
                 archive.writestr(f"pack/{file}", content)
             content = buffer.getvalue()
         server.files[route] = content
-        monkeypatch.setitem(SOURCES, name, replace(source, sha256=sha256))
+        monkeypatch.setitem(NETWORKS, name, replace(source, sha256=sha256))
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     yield server
     server.shutdown()

@@ -13,9 +13,9 @@ from PIL import Image
 from evenmatch.errors import InputError
 from evenmatch.inputs.documents import read_document
 from evenmatch.matchers import load_matcher
+from evenmatch.matchers.networks import BUILT_IN, DETECTOR, NETWORKS
 from evenmatch.matchers.runtime import open_session
 from evenmatch.matchers.schema import MatcherFile
-from evenmatch.matchers.sources import BUILT_IN, DETECTOR, SOURCES
 from evenmatch.matchers.weights import Weights
 from evenmatch.photos import enrol
 from evenmatch.quality import load_assessor
@@ -220,8 +220,8 @@ def test_missing_things_name_their_fix(tmp_path, monkeypatch):
 def test_each_built_in_file_names_its_source():
     described = [read_document(path, MatcherFile) for path in BUILT_IN.glob("*.yaml")]
     assert {(one.name, one.recognizer.file, one.detector.file) for one in described} == {
-        (name, source.file, SOURCES[DETECTOR].file)
-        for name, source in SOURCES.items()
+        (name, source.file, NETWORKS[DETECTOR].file)
+        for name, source in NETWORKS.items()
         if source.is_matcher
     }
 

@@ -3,7 +3,7 @@ import pytest
 
 import evenmatch as em
 import oracle
-from evenmatch.measures.variables import VARIABLES
+from evenmatch.variables import RESULTS
 
 
 def audited(embeddings, labels, **options):
@@ -78,7 +78,7 @@ def test_no_compliant_sample():
 
 def test_every_variable_is_described():
     results = em.audit(*oracle.people(0), by="group", resamples=0)
-    assert all(results[name].attrs["long_name"] == VARIABLES[name].meaning for name in results)
+    assert all(results[name].attrs["long_name"] == RESULTS[name].meaning for name in results)
     assert results["garbe_low"].isnull().all()
 
 

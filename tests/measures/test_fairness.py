@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evenmatch.measures.clustering import clustering_index
-from evenmatch.measures.fairness import Weights, summaries
-from evenmatch.measures.inequality import gini
+from evenmatch.measures.fairness import gini
+from evenmatch.measures.summaries import Weighting, summaries
 
 NO_FNMR = np.full(4, np.nan)
 
@@ -25,7 +25,7 @@ def test_howards_table_2(diagonal, cross, expected):
     errors = np.diag(diagonal)
     if cross:
         errors[cross] = errors[cross[::-1]] = 1
-    found = summaries(errors / pairs, NO_FNMR, Weights())
+    found = summaries(errors / pairs, NO_FNMR, Weighting())
 
     digits = {"garbe": 4, "ineq": 2, "ineq_within": 2, "fdr": 4}
     assert [round(float(found[name]), places) for name, places in digits.items()] == expected
@@ -40,7 +40,7 @@ def test_gini_is_the_mean_difference(rates, blanks):
 
 def test_weights_bring_in_fnmr():
     fmr, fnmr = np.array([[0.004, 0.001], [0.001, 0.002]]), np.array([0.01, 0.03])
-    found = summaries(fmr, fnmr, Weights(alpha=0.5, beta=2))
+    found = summaries(fmr, fnmr, Weighting(alpha=0.5, beta=2))
 
     assert found["fdr"] == pytest.approx(1 - 0.5 * 0.003 - 0.5 * 0.02)
     assert found["ineq"] == pytest.approx(4**0.5 * 3**2)

@@ -8,8 +8,8 @@ from scipy import stats
 
 import evenmatch as em
 import oracle
-from evenmatch.measures.inequality import gini
-from evenmatch.measures.resampling import Batch
+from evenmatch.measures.fairness import gini
+from evenmatch.measures.resampling import Draws
 from simulation import damping
 
 TARGET = 0.02
@@ -146,7 +146,7 @@ def test_the_cost_rests_on_halves_that_each_pick_their_threshold_anew():
         return [(x[is_mated & both] <= t).mean() for x, t in zip(sides, thresholds, strict=True)]
 
     before, after = fnmrs(np.ones(155, bool))
-    halves = np.array([fnmrs(kept) for kept in Batch(0, 0, 100).halves(155).T.astype(bool)])
+    halves = np.array([fnmrs(kept) for kept in Draws(0, 0, 100).halves(155).T.astype(bool)])
     assert found["fnmr_cost"] == pytest.approx(after / before)
     # At either end of Fieller's interval, after - end x before is 1.96 standard errors from 0.
     for end in (found["fnmr_cost_low"].item(), found["fnmr_cost_high"].item()):

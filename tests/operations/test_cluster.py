@@ -125,7 +125,7 @@ def test_data_and_store_on_s3(cli, bucket, cluster, data, models):
 
 def test_no_workers_or_no_scheduler_fails_in_stated_time(cli, cluster, monkeypatch):
     monkeypatch.setattr(workers, "PATIENCE_SECONDS", 2)
-    monkeypatch.setattr("evenmatch_flows.cluster._CONNECT_SECONDS", 2)
+    monkeypatch.setattr("evenmatch_flows.running._CONNECT_SECONDS", 2)
     write_rally("in")
     assert "no worker for 2 s" in cli(audit_of("in") + f" --scheduler {cluster(0)[0]}", status=1)
     with socket.create_server(("127.0.0.1", 0)) as silent:

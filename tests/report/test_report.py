@@ -8,10 +8,7 @@ import pytest
 
 import evenmatch as em
 import oracle
-from evenmatch.report.writing import Report
 from rallies import audit_of, read_csv, save_rally
-
-NAMING = {"dataset": "d", "matcher": "m", "fitted_on": "", "role": "audit", "synthetic": False}
 
 
 def shown(page, path):
@@ -31,7 +28,11 @@ CASES = {
     ),
     "one cohort": (oracle.people(0, cohorts=[40]), {}, "no two cohorts to compare"),
     "an empty cell": (oracle.people(0, pull=[3, 0]), {}, "\N{DOUBLE DAGGER}\t"),
-    "all tied": ((np.ones((150, 4)), oracle.people(0)[1]), {}, "Scores tie at the threshold"),
+    "all tied": (
+        (np.eye(2)[np.arange(150) // 3 % 2], oracle.people(0)[1]),
+        {},
+        "Scores tie at the threshold",
+    ),
     "unsupported": (oracle.people(0), {"target_fmr": 1e-6}, "at least 1,000,000 non-mated pairs"),
     "no resamples": (oracle.people(0), {"resamples": 0}, "not tested against chance"),
     "thirty cohorts": (oracle.people(0, cohorts=[15] * 30), {}, "more subjects"),
@@ -42,8 +43,7 @@ CASES = {
 def test_each_edge_case_is_explained(page, tmp_path, case):
     rally, options, explanation = CASES[case]
     results = em.audit(*rally, **{"by": "group", "resamples": 50} | options)
-    Report("edge", [results.assign_attrs(NAMING)]).write(tmp_path)
-    assert explanation in shown(page, tmp_path / "report.html")
+    assert explanation in shown(page, em.write_report(results, tmp_path))
 
 
 def test_hostile_labels_stay_text(cli, page):

@@ -1,4 +1,5 @@
 from dataclasses import dataclass, replace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,11 @@ import evenmatch as em
 import oracle
 from evenmatch import limits
 from evenmatch.inputs.cohorts import populate
-from evenmatch.measures.results import Settings, measure
 from evenmatch.scoring import all_pairs
-from evenmatch.scoring.embedded import Embedded
-from evenmatch.scoring.rescoring import Rescoring
+from evenmatch.scoring.cosines import Rescoring
+from evenmatch.scoring.embedded import score_embeddings, variants_of
 from evenmatch.scoring.thresholds import OperatingPoints, allowed_false_matches
+from evenmatch.stages.measure import Settings, statistics
 from evenmatch.workers import Workers
 
 
@@ -31,9 +32,10 @@ class Flatten:
 
 def tiled(embeddings, labels, points, *, tile=2048, threads=2, transforms=(), **masks):
     population = replace(populate(labels, ["group"]), **masks)
-    embedded = Embedded.of(embeddings, labels, population)
-    variants = embedded.variants(transforms, Workers(threads))
-    return measure(embedded.score(variants, points, tile=tile), Settings(resamples=0))
+    variants = variants_of(embeddings, transforms, workers := Workers(threads))
+    with patch.object(all_pairs, "TILE", tile):
+        scores = score_embeddings(variants, population, points)
+    return statistics(scores, Settings(resamples=0), workers)
 
 
 @st.composite

@@ -9,7 +9,7 @@ from evenmatch.errors import InputError
 from evenmatch.inputs.cohorts import populate
 from evenmatch.transforms import METHODS, fit_transform
 from evenmatch.transforms.folds import Folds
-from evenmatch.transforms.people import Samples
+from evenmatch.transforms.people import Labelled
 from oracle import cosines, people, threshold_for
 
 
@@ -160,7 +160,7 @@ def test_small_sets_say_what_they_cannot_support():
 
 def test_folds_hold_out_whole_subjects_and_count_their_pairs():
     embeddings, labels = people(6, cohorts=(14, 11, 10), images=(1, 4))
-    everyone = Samples.of(embeddings, populate(labels, ["group"])).people()
+    everyone = Labelled.of(embeddings, populate(labels, ["group"])).people()
     rng = np.random.default_rng(0)
     folds = Folds.draw(everyone, rng, folds=4, pairs_wanted=1e4)
     for held_out, training in zip(folds.held_out, folds.training_sets(), strict=True):

@@ -2,43 +2,52 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import evenmatch as em
 from evenmatch.errors import InputError
 from evenmatch.inputs.cohorts import populate
-from evenmatch.transforms import check_held_out, returning_subjects
+from evenmatch.transforms import returning_subjects
 from oracle import cosines, people
 
 
-def check(transform, embeddings, labels, **options):
-    return check_held_out(transform, embeddings, populate(labels, ["group"]), **options)
+def audit(transform, embeddings, labels, **options):
+    return em.audit(embeddings, labels, by="group", transform=transform, resamples=0, **options)
 
 
 def test_new_people_are_held_out_and_the_fitting_set_is_not(fitted, rallies):
     embeddings, labels = rallies[0]
-    assert check(fitted["svd"], *rallies[1], matcher="net") is True
-    assert check(fitted["svd"], embeddings[::-1].astype(float), labels[::-1]) is False
+    assert audit(fitted["svd"], *rallies[1], matcher="net").attrs["role"] == "audit"
+    same = audit(fitted["svd"], embeddings[::-1].astype(float), labels[::-1])
+    assert same.attrs["role"] == "same set"
+    assert any("flatter" in note for note in same.attrs["notes"])
 
 
 def test_sharing_is_refused(fitted, rallies):
     (seen, seen_labels), (embeddings, labels) = rallies
     transform = fitted["svd"]
-    with pytest.raises(InputError, match="1 of 200 subject ids"):
-        check(
+    with pytest.raises(InputError, match=r"1 of 200 subject ids.*\n.*row 0, column subject"):
+        audit(
             transform, embeddings, labels.replace(labels["subject"][0], seen_labels["subject"][0])
         )
     with pytest.raises(InputError, match="1 of 400 images"):
-        check(transform, np.vstack([seen[:1] * 4, embeddings[1:]]), labels)
+        audit(transform, np.vstack([seen[:1] * 4, embeddings[1:]]), labels)
     with pytest.raises(InputError, match="800 of 800 images"):
-        check(transform, seen, seen_labels.assign(subject="new " + seen_labels["subject"]))
+        audit(transform, seen, seen_labels.assign(subject="new " + seen_labels["subject"]))
     with pytest.raises(InputError, match="50 of 50 subject ids"):
-        check(transform, seen[:100], seen_labels[:100])
+        audit(transform, seen[:100], seen_labels[:100])
+
+
+def test_a_mated_check_may_hold_some_of_the_fitting_subjects(fitted, rallies):
+    (seen, seen_labels), judged = rallies
+    results = audit(fitted["svd"], *judged, mated=(seen[:100], seen_labels[:100]))
+    assert (results["mated_check_pooled_mated_pairs"] == 50).all()
 
 
 def test_another_matcher_is_refused(fitted, rallies):
     embeddings, labels = rallies[1]
-    with pytest.raises(InputError, match=r"matcher net.*from other"):
-        check(fitted["svd"], embeddings, labels, matcher="other")
+    with pytest.raises(InputError, match=r"matcher net.*matcher other"):
+        audit(fitted["svd"], embeddings, labels, matcher="other")
     with pytest.raises(InputError, match="16 dimensions"):
-        check(fitted["svd"], embeddings[:, :16], labels)
+        audit(fitted["svd"], embeddings[:, :16], labels)
 
 
 def test_it_knows_its_own_subjects_and_rows(fitted, rallies):

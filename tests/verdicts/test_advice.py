@@ -11,7 +11,7 @@ import pytest
 
 import evenmatch as em
 import oracle
-from evenmatch.studies.validation import validated
+from evenmatch.stages.judge import validated
 from evenmatch.transforms.correction import Correction
 from evenmatch.verdicts.advice import Evidence, advise
 from rallies import dataset, save_rally, split_rally, write_catalog

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 import evenmatch as em
 import oracle
-from evenmatch.report.wording import Slice
-from evenmatch.studies.validation import validated
+from evenmatch.stages.judge import validated
 from evenmatch.verdicts.findings import findings
 from evenmatch.verdicts.limits import check_limits
+from evenmatch.verdicts.wording import Slice
 from simulation import damping
 
 LIMITS = {"garbe": 0.5, "fdr": 0.9, "ineq": 3, "ineq_within": 3, "fmr": 0.05, "fnmr": 0.1}

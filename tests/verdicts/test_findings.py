@@ -6,8 +6,8 @@ import pytest
 
 import evenmatch as em
 import oracle
-from evenmatch.report.wording import Slice
 from evenmatch.verdicts.findings import findings, sufficiency
+from evenmatch.verdicts.wording import Slice
 from rallies import real
 
 BY = ["race", "gender"]

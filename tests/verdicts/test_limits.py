@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import evenmatch as em
 import oracle
 from evenmatch.measures.intervals import Rate
-from evenmatch.report.wording import Slice
 from evenmatch.verdicts.limits import check_limits
+from evenmatch.verdicts.wording import Slice
 from rallies import INCOMING, dataset, real, save_rally, write_catalog, write_rally
 from simulation import Design
 

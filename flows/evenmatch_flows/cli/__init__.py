@@ -7,24 +7,12 @@ import sys
 
 import click
 
-import evenmatch  # noqa: F401  (switches telemetry off)
+from evenmatch import InputError  # importing it switches telemetry off
 from evenmatch_flows.cli import audits, catalogs, upkeep
-from evenmatch_flows.statuses import status_of
 
 
 @click.group(
-    commands=[
-        audits.demo,
-        audits.audit,
-        catalogs.init,
-        catalogs.check,
-        catalogs.run,
-        catalogs.serve,
-        upkeep.models,
-        upkeep.apply,
-        upkeep.compare,
-        upkeep.forget,
-    ],
+    commands=[audits.demo, audits.audit, *catalogs.COMMANDS, *upkeep.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=(
         "Exit status: 0 done, and every limit met; 1 failed; 2 bad input or usage; 3 a limit is "
@@ -46,6 +34,8 @@ def main() -> None:
         from evenmatch_flows import terminal
 
         terminal.say_error(error)
-        sys.exit(status_of(error))
+        sys.exit(
+            terminal.Status.BAD_INPUT if isinstance(error, InputError) else terminal.Status.FAILED
+        )
     finally:
         gc.freeze()  # nor is a last collection at exit of any use

@@ -11,7 +11,7 @@ from evenmatch_flows.cli import options
 from evenmatch_flows.cli.options import FILE
 
 if TYPE_CHECKING:
-    from evenmatch.studies.plans import Plan
+    from evenmatch.catalog.plans import Plan
     from evenmatch_flows.server import Server
 
 
@@ -27,9 +27,9 @@ def demo(out: Path, server: str | None) -> None:
     with for_a_run(server) as prefect:
         from dataclasses import replace
 
+        from evenmatch.catalog.demo import write_demo
+        from evenmatch.catalog.plans import plans_for, read_catalog
         from evenmatch.runs.folder import RunFolder
-        from evenmatch.studies.demo import write_demo
-        from evenmatch.studies.plans import plans_for, read_catalog
 
         with RunFolder(out).locked():
             catalog, base = read_catalog(write_demo(out / "synthetic_rallies"))
@@ -125,22 +125,15 @@ def audit(
     if export and export.exists():
         raise InputError(f"{export} exists. Export to a new file.")
     with for_a_run(server) as prefect:
-        from evenmatch_flows.cli.ad_hoc import plan_from
+        from evenmatch.catalog.ad_hoc import plan_from
 
-        plan = plan_from(given)
-        from evenmatch_tasks.exporting import Export
-
-        status = _run(
-            plan, prefect, scheduler=scheduler, wanted=export and Export(export, export_pairs)
-        )
+        status = _run(plan_from(given), prefect, scheduler, export and (export, export_pairs))
     sys.exit(status)
 
 
-def _run(plan: "Plan", prefect: "Server", **how: Any) -> int:
-    from evenmatch_flows import terminal
-    from evenmatch_flows.running import run_plan
+def _run(plan: "Plan", prefect: "Server", *how: Any) -> int:
+    from evenmatch_flows.endings import status_of
+    from evenmatch_flows.pipeline import audit_study
 
     prefect.wait()
-    outcome = run_plan(plan, **how)
-    terminal.say_outcome(outcome)
-    return outcome.status
+    return status_of(audit_study(plan, *how, return_state=True))

@@ -1,5 +1,6 @@
 """Commands that work from a catalog."""
 
+import signal
 import sys
 from pathlib import Path
 
@@ -7,7 +8,6 @@ import click
 
 from evenmatch.errors import InputError
 from evenmatch_flows.cli import options
-from evenmatch_flows.statuses import gravest
 
 SCHEMA = "data_catalog.schema.json"
 
@@ -19,15 +19,15 @@ def init(folder: Path) -> None:
     import json
     from importlib.resources import files
 
-    from evenmatch.studies.catalog import Catalog
-    from evenmatch.studies.plans import CATALOG
+    from evenmatch.catalog.plans import CATALOG
+    from evenmatch.catalog.schema import Catalog
     from evenmatch_flows import terminal
 
     if (folder / CATALOG).exists():
         raise InputError(f"{folder / CATALOG} exists, and is left as it is.")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / SCHEMA).write_text(json.dumps(Catalog.model_json_schema(), indent=1))
-    (folder / CATALOG).write_bytes(files("evenmatch.studies").joinpath(CATALOG).read_bytes())
+    (folder / CATALOG).write_bytes(files("evenmatch.catalog").joinpath(CATALOG).read_bytes())
     terminal.say(f"Wrote {folder / CATALOG}. Name your data in it, then run `evenmatch check`.")
 
 
@@ -36,14 +36,13 @@ def init(folder: Path) -> None:
 def check(path: Path) -> None:
     """List every problem in the catalog and its data, without scoring."""
     from evenmatch_flows import terminal
-    from evenmatch_flows.checking import Checker
+    from evenmatch_flows.checking import check_catalog
 
-    checker = Checker()
-    checker.check(path)
-    for warning in dict.fromkeys(checker.warnings):
+    problems, warnings = check_catalog(path)
+    for warning in dict.fromkeys(warnings):
         terminal.say(f"Warning: {warning}", style="yellow")
-    if checker.problems:
-        raise InputError(*dict.fromkeys(checker.problems))
+    if problems:
+        raise InputError(*dict.fromkeys(problems))
     terminal.say(f"{path} and its data are ready to run.")
 
 
@@ -57,18 +56,15 @@ def run(study: str | None, path: Path, scheduler: str | None, server: str | None
     from evenmatch_flows.server import for_a_run
 
     with for_a_run(server) as prefect:
-        from evenmatch.studies.plans import chosen_studies, read_catalog
+        from evenmatch.catalog.plans import chosen_studies, read_catalog
 
         catalog, base = read_catalog(path)
         studies = chosen_studies(catalog, study)
+        from evenmatch_flows.terminal import gravest
         from evenmatch_flows.watching import run_study
 
         prefect.wait()
-        statuses = [
-            status
-            for name in studies
-            for status in run_study(catalog, base, name, scheduler=scheduler)
-        ]
+        statuses = [x for name in studies for x in run_study(catalog, base, name, scheduler)]
     sys.exit(gravest(statuses))
 
 
@@ -81,10 +77,9 @@ def run(study: str | None, path: Path, scheduler: str | None, server: str | None
 @options.server
 def serve(path: Path, port: int, scheduler: str | None, server: str | None) -> None:
     """Start Prefect's server and UI, and the catalog's schedules."""
-    from evenmatch.studies.plans import CATALOG, read_catalog
+    from evenmatch.catalog.plans import CATALOG, read_catalog
     from evenmatch_flows import terminal
     from evenmatch_flows.server import for_serving, password_file
-    from evenmatch_flows.serving import serve_studies
 
     catalog = read_catalog(path)[0] if path.exists() or server or path != Path(CATALOG) else None
     with for_serving(server, port) as prefect:
@@ -94,4 +89,12 @@ def serve(path: Path, port: int, scheduler: str | None, server: str | None) -> N
             terminal.say(f"Log in with the line in {password_file()}")
         for name, study in catalog.studies.items() if catalog else ():
             terminal.say(f"{name}: {study.schedule or 'no schedule; start it from the UI'}")
-        serve_studies(catalog, path, scheduler)
+        if catalog is None:
+            signal.pause()
+        else:
+            from evenmatch_flows.watching import serve_studies
+
+            serve_studies(catalog, path, scheduler)
+
+
+COMMANDS = init, check, run, serve

@@ -54,10 +54,10 @@ def download(name: str, accept_terms: bool) -> None:
 def verify(names: tuple[str, ...]) -> None:
     """Check networks (all that are here, if none is named) against their published hashes."""
     from evenmatch.matchers import library
-    from evenmatch.matchers.sources import SOURCES
+    from evenmatch.matchers.networks import NETWORKS
     from evenmatch_flows import terminal
 
-    here = [one.name for one in library.list_models() if one.is_present and one.name in SOURCES]
+    here = [one.name for one in library.list_models() if one.is_present and one.name in NETWORKS]
     terminal.say("\n".join(map(library.verify, names or here)) or "No network is here.")
 
 
@@ -83,8 +83,6 @@ def apply(
     ignore_budget: bool,
 ) -> None:
     """Apply a transform to new embeddings, or export it to ONNX."""
-    import io
-
     import numpy as np
 
     from evenmatch.inputs.embeddings import read_embeddings
@@ -99,8 +97,9 @@ def apply(
     fitted = load_transform(transform)
     if out:
         vectors = fitted(read_embeddings(embeddings, None), side=side, ignore_budget=ignore_budget)
-        np.save(content := io.BytesIO(), vectors)
-        files.write(out, content.getvalue())
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with files.written(out) as draft, draft.open("wb") as file:
+            np.save(file, vectors)
     if onnx:
         fitted.to_onnx(onnx, ignore_budget=ignore_budget)
     terminal.say(fitted.notes[0])
@@ -126,8 +125,8 @@ def compare(
     folders: tuple[Path, ...], threshold: float | None, out: Path | None, path: Path
 ) -> None:
     """Compare runs from rally to rally: those in FOLDERS, or all of the catalog's."""
+    from evenmatch.catalog.plans import output_of, read_catalog
     from evenmatch.runs import drift
-    from evenmatch.studies.plans import output_of, read_catalog
     from evenmatch_flows import terminal
 
     out = out or (Path("comparison") if folders else output_of(*read_catalog(path)))
@@ -152,26 +151,21 @@ def compare(
 def forget(subject: str, yes: bool) -> None:
     """Remove a subject from every store and run folder, and keep them out of later runs."""
     from evenmatch.inputs.text import canonical
-    from evenmatch.runs import forgetting, home
+    from evenmatch.runs import forgetting
     from evenmatch.runs.folder import RunFolder
+    from evenmatch.storage import home
     from evenmatch_flows import terminal
 
     subject, runs = canonical(subject.strip()), home.known_runs()
     with ExitStack() as locks:
         for folder in sorted({folder for folder, _ in runs if folder.exists()}):
             locks.enter_context(RunFolder(folder).locked(terminal.say_waiting))
-        removals, transforms = (
-            forgetting.removals(subject, runs),
-            forgetting.transforms_fitted_on(subject, runs),
-        )
-        terminal.say(
-            "This will remove:"
-            if removals
-            else f"No store or run folder holds a subject {subject!r}."
-        )
+        removals = forgetting.removals(subject, runs)
+        nothing = f"No store or run folder holds a subject {subject!r}."
+        terminal.say("This will remove:" if removals else nothing)
         for removal in removals:
             terminal.say(f"  {removal.what}")
-        for path in transforms:
+        for path in forgetting.transforms_fitted_on(subject, runs):
             terminal.say(f"Fitted on this subject, and to be fitted again: {path}")
         if not yes:
             click.confirm("Go ahead, and keep this subject out of all later runs?", abort=True)
@@ -179,3 +173,6 @@ def forget(subject: str, yes: bool) -> None:
         for removal in removals:
             removal.do()
     terminal.say("Done. Your source files are untouched, and still hold the subject.")
+
+
+COMMANDS = models, apply, compare, forget

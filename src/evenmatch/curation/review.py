@@ -9,6 +9,7 @@ import pandas as pd
 from evenmatch.errors import InputError
 from evenmatch.inputs.cohorts import source_of
 from evenmatch.inputs.tables import read_table
+from evenmatch.inputs.text import column_name
 
 RETURNING = "also in the fitting set under another id"
 _SHOWN = ("sample", "subject", "photo")
@@ -44,10 +45,7 @@ def apply_decisions(
     subject, is_excluded = table["subject"].to_numpy(object, copy=True), np.zeros(len(table), bool)
     problems = []
     for number, row in zip(decisions.index, decisions.to_dict("records"), strict=True):
-        decision, new = (
-            " ".join(row.get("decision", "exclude").casefold().split()),
-            row.get("new_subject"),
-        )
+        decision, new = column_name(row.get("decision", "exclude")), row.get("new_subject")
         if decision in ("", "keep") or row.get("dataset", "") not in ("", dataset):
             continue
         key = "sample" if row.get("sample") and not decision.endswith("subject") else "subject"
@@ -70,7 +68,6 @@ def apply_decisions(
     # A sample that joins a known subject takes that subject's labels.
     has_moved = subject != table["subject"].to_numpy(object)
     has_joined = has_moved & pd.Series(subject).isin(subject[~has_moved]).to_numpy()
-    blanked = {column: table[column].mask(has_joined, "") for column in labels if column in table}
-    return table.assign(**blanked).assign(
-        subject=pd.Series(subject, table.index, "str")
-    ), is_excluded
+    columns = [column for column in table if column_name(column) in map(column_name, labels)]
+    blanked = {column: table[column].mask(has_joined, "") for column in columns}
+    return table.assign(**blanked | {"subject": subject}), is_excluded

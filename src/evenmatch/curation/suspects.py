@@ -3,37 +3,35 @@
 These are listed for review and never removed: dropping a pair for its score would hide errors.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from evenmatch.scoring.reductions import ORIGINAL, Pairs, Scores, cell_table
+from evenmatch.curation.placeholders import PLACEHOLDER
+from evenmatch.scoring.reductions import Pairs, Scores, cell_table
 
 IDENTICAL, TWO_IDS, WRONG_ID = "identical images", "one person under two ids", "wrong id"
-PLACEHOLDER = "placeholder"
-_COLUMNS = ["finding", "row", "other_row", "score"]
 _SAME_IMAGE = 0.98  # a cosine that saving a photo again keeps, and a second photo hardly reaches
 _GOOD_PART, _LEAST_ERRORS = 0.2, 2
 _FAR_BELOW = 6  # median absolute deviations, about four standard ones
 _MOST_NAMED = 5
 
 
-@dataclass(frozen=True, eq=False)
-class Suspects:
-    table: pd.DataFrame  # finding, the sample's row, the row to compare it with, their score
-    warnings: list[str]
+def find_suspects(
+    scores: Scores, photos: np.ndarray, placeholders: Mapping[int, bytes]
+) -> tuple[pd.DataFrame, list[str]]:
+    """Each finding with its sample's `row`, the `other_row` and their score; and warnings.
 
-
-def find_suspects(scores: Scores, photos: np.ndarray, placeholder: np.ndarray) -> Suspects:
-    """`photos` holds each sample's digest, or blanks. `placeholder` is `placeholders`' result."""
-    held = np.flatnonzero(placeholder >= 0)
-    unscored = _rows(PLACEHOLDER, Pairs(held, placeholder[held], np.full(len(held), np.nan)))
-    found = [pd.concat([unscored, _same_file(photos)])]
-    reductions, subject = scores.variants[ORIGINAL], scores.population.subject
+    `photos` holds each sample's digest, or blanks. `placeholders` gives the rows that hold one.
+    """
+    held = _copies(np.array([*placeholders], int), np.array([*placeholders.values()], object))
+    same = _copies(np.flatnonzero(photos != ""), photos[photos != ""])
+    found = [(PLACEHOLDER, held), (IDENTICAL, same[same.probe != same.reference])]
+    reductions, subject = scores.original, scores.population.subject
     threshold = next((t for t in reductions.threshold[0] if np.isfinite(t)), None)
     if threshold is None or not scores.names_subjects:
-        return Suspects(found[0], [])
+        return _table(found), []
     tail, mated = reductions.tail, reductions.mated
     pairs = max(reductions.histogram[0].sum(), 2)
     mean, mean_square = reductions.moments[0].sum(axis=0) / pairs
@@ -46,44 +44,60 @@ def find_suspects(scores: Scores, photos: np.ndarray, placeholder: np.ndarray) -
     high = tail[tail.score > (threshold + very_high) / 2]
 
     if scores.scale.is_cosine and min(very_high, highest) < _SAME_IMAGE - 0.1:
-        found += [_rows(IDENTICAL, some[some.score >= _SAME_IMAGE]) for some in (tail, mated)]
+        found += [
+            (IDENTICAL, _best_first(some[some.score >= _SAME_IMAGE])) for some in (tail, mated)
+        ]
     strays = _strays(mated, high, len(subject), threshold, very_high)
-    is_stray = np.isin(np.arange(len(subject)), strays["row"])
-    found += [_two_ids(high.among(~is_stray), subject, very_high), strays]
-    table = pd.concat(found, ignore_index=True).astype(
-        {"row": int, "other_row": int, "score": float}
+    is_stray = np.bincount(strays.probe, minlength=len(subject)) > 0
+    table = _table(
+        [*found, (TWO_IDS, _two_ids(high.among(~is_stray), subject, very_high)), (WRONG_ID, strays)]
     )
+    if not len(table):
+        return table, []
     pair = np.sort(table[["row", "other_row"]].to_numpy(), axis=1)
     table = table[~pd.DataFrame(pair).duplicated() | (table["finding"] == WRONG_ID)]
     warnings = _warnings(scores, table, is_stray, threshold)
-    return Suspects(table.assign(score=scores.scale.sign * table["score"]), warnings)
+    return table.assign(score=scores.scale.sign * table["score"]), warnings
 
 
-def _rows(finding: str, pairs: Pairs) -> pd.DataFrame:
-    table = pd.DataFrame(
-        dict(zip(_COLUMNS, (finding, pairs.probe, pairs.reference, pairs.score), strict=True))
+def _table(found: list[tuple[str, Pairs]]) -> pd.DataFrame:
+    finding = np.repeat([name for name, _ in found], [len(pairs) for _, pairs in found])
+    row, other, score = vars(Pairs.join(pairs for _, pairs in found)).values()
+    return pd.DataFrame({"finding": finding, "row": row, "other_row": other, "score": score})
+
+
+def _best_first(pairs: Pairs) -> Pairs:
+    return pairs[np.lexsort((pairs.reference, pairs.probe, -pairs.score))]
+
+
+def _first_of_each(pairs: Pairs, key: np.ndarray) -> Pairs:
+    return pairs[np.sort(np.unique(key, return_index=True)[1])]
+
+
+def _copies(rows: np.ndarray, contents: np.ndarray) -> Pairs:
+    """Each row with the first that has the same content."""
+    kind, _ = pd.factorize(contents)
+    return Pairs(
+        rows, rows[np.unique(kind, return_index=True)[1][kind]], np.full(len(rows), np.nan)
     )
-    return table.sort_values(["score", "row", "other_row"], ascending=[False, True, True])
 
 
-def _same_file(photos: np.ndarray) -> pd.DataFrame:
-    _, first, kind = np.unique(photos.astype(str), return_index=True, return_inverse=True)
-    copies = np.flatnonzero((first[kind] != np.arange(len(photos))) & (photos != ""))
-    return _rows(IDENTICAL, Pairs(copies, first[kind][copies], np.full(len(copies), np.nan)))
+def _subject_pair(subject: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    low, high = np.sort([subject[one], subject[other]], axis=0).astype(np.int64)
+    return low << 32 | high
 
 
-def _two_ids(high: Pairs, subject: np.ndarray, very_high: float) -> pd.DataFrame:
+def _two_ids(high: Pairs, subject: np.ndarray, very_high: float) -> Pairs:
     """Subjects whose samples mostly score high against each other, and very high at best."""
-    table = _rows(TWO_IDS, high)
-    one, other = np.sort([subject[table["row"]], subject[table["other_row"]]], axis=0)
-    groups, samples = table.groupby([one, other]), np.bincount(subject)
-    is_mostly_high = 2 * groups["score"].transform("size") >= samples[one] * samples[other]
-    return table[is_mostly_high & (groups.cumcount() == 0) & (table["score"] > very_high)]
+    high, samples = _best_first(high), np.bincount(subject)[subject]
+    both = _subject_pair(subject, high.probe, high.reference)
+    _, kind, times = np.unique(both, return_inverse=True, return_counts=True)
+    is_mostly_high = 2 * times[kind] >= samples[high.probe] * samples[high.reference]
+    is_suspect = is_mostly_high & (high.score > very_high)
+    return _first_of_each(high[is_suspect], both[is_suspect])
 
 
-def _strays(
-    mated: Pairs, high: Pairs, samples: int, threshold: float, very_high: float
-) -> pd.DataFrame:
+def _strays(mated: Pairs, high: Pairs, samples: int, threshold: float, very_high: float) -> Pairs:
     """Samples that miss most of their mates: by far, or while scoring very high with a stranger."""
 
     def count(pairs: Pairs) -> np.ndarray:
@@ -92,43 +106,35 @@ def _strays(
     def mostly_below(score: float) -> np.ndarray:
         return 2 * count(mated[mated.score <= score]) > mates
 
-    if not len(mated):
-        return _rows(WRONG_ID, mated)
+    if not (mated.score <= threshold).any():
+        return mated[:0]
     mates, typical = count(mated), np.median(mated.score)
     is_far = mostly_below(typical - _FAR_BELOW * np.median(np.abs(mated.score - typical)))
     is_stray = mostly_below(threshold) & (is_far | (count(high[high.score > very_high]) > 0))
     # Each is shown beside its best match among strangers, or failing that its best mate.
     near = [some[is_stray[some.probe] | is_stray[some.reference]] for some in (high, mated)]
-    tables = [_rows(WRONG_ID, both[is_stray[both.probe]]) for both in map(Pairs.both_ways, near)]
-    return pd.concat(tables).drop_duplicates("row")
+    shown = Pairs.join(
+        _best_first(both[is_stray[both.probe]]) for both in map(Pairs.both_ways, near)
+    )
+    return _first_of_each(shown, shown.probe)
 
 
 def _warnings(
     scores: Scores, table: pd.DataFrame, is_stray: np.ndarray, threshold: float
 ) -> list[str]:
-    population, reductions = scores.population, scores.variants[ORIGINAL]
-    names, subject, cohort = (
-        population.cohorts,
-        population.subject.astype(np.int64),
-        population.cohort,
-    )
-
-    def subject_pair(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        return np.minimum(subject[one], subject[other]) << 32 | np.maximum(
-            subject[one], subject[other]
-        )
-
+    population, reductions = scores.population, scores.original
+    names, subject, cohort = population.cohorts, population.subject, population.cohort
     joined = table[table["finding"] != WRONG_ID]
-    doubted = subject_pair(joined["row"].to_numpy(), joined["other_row"].to_numpy())
+    doubted = _subject_pair(subject, joined["row"].to_numpy(), joined["other_row"].to_numpy())
     cells, warnings = cell_table(len(names)), []
     kinds = {
         "false matches": reductions.tail[reductions.tail.score > threshold],
         "false non-matches": reductions.mated[reductions.mated.score <= threshold],
     }
-    for kind, errors in kinds.items() if len(table) else ():
+    for kind, errors in kinds.items():
         is_suspect = is_stray[errors.probe] | is_stray[errors.reference]
         if kind == "false matches":
-            is_suspect |= np.isin(subject_pair(errors.probe, errors.reference), doubted)
+            is_suspect |= np.isin(_subject_pair(subject, errors.probe, errors.reference), doubted)
         cell = cells[cohort[errors.probe], cohort[errors.reference]]
         suspect, total = (
             np.bincount(x, minlength=cells.max() + 1) for x in (cell[is_suspect], cell)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import combinations, pairwise
@@ -10,21 +11,22 @@ import numpy as np
 import pandas as pd
 
 from evenmatch import limits
-from evenmatch.errors import InputError, suggest
+from evenmatch.errors import InputError, enforce, suggest
 from evenmatch.population import UNLABELLED, Population
 
 Bands = Mapping[str, Sequence[float]]
 
 EVERYONE = "everyone"
 AGE_BANDS = (30, 45, 60)
-_MOST_LISTED = 20
+_MOST_LISTED = 100
 
 
 def find_column(labels: pd.DataFrame, name: str) -> str:
     """Return the column called `name`, whatever its letter case and spacing."""
     columns = {_plain(column).casefold(): column for column in labels.columns}
     if (key := _plain(name).casefold()) not in columns:
-        raise InputError(f"{source_of(labels)}: no column {name!r}. {suggest(key, columns)}")
+        problem = f"{source_of(labels)}: no column {name!r}. {suggest(key, columns)}"
+        enforce("manifest and labels", {"the columns that are named exist": [problem]})
     return columns[key]
 
 
@@ -42,16 +44,19 @@ def populate(labels: pd.DataFrame, by: Sequence[str], bands: Bands | None = None
     source = source_of(labels)
     limits.SAMPLES.enforce(len(labels), source)
     subject, subject_ids = subject_codes(labels)
-    if (subject < 0).any():
-        refuse_rows(labels, subject < 0, "subject", "is blank")
+    faults = {"every sample has a subject": faulty_rows(labels, subject < 0, "subject", "is blank")}
     bands = {find_column(labels, name): edges for name, edges in (bands or {}).items()}
 
     names, codes = {}, []
     for column in dict.fromkeys(find_column(labels, name) for name in by):
-        code, names[column] = label_codes(labels, column, subject, bands.get(column))
-        if (is_torn := values_per_subject(subject, code) > 1).any():
-            refuse_rows(labels, is_torn, column, "differs between the rows of one subject")
-        codes.append(_per_subject(np.maximum, subject, code, -1))
+        code, names[column] = _label_codes(labels, column, subject, bands.get(column))
+        codes.append(highest := _per_subject(np.maximum, subject, code, -1))
+        is_torn = np.isin(
+            subject, subject[(subject >= 0) & (code >= 0) & (code < highest[subject])]
+        )
+        why = "subject {subject!r} has different values in its rows; here {cell!r}"
+        faults[f"a subject has one {column}"] = faulty_rows(labels, is_torn, column, why)
+    enforce("manifest and labels", faults)
 
     subject_cohort, levels = _combine(codes, names, len(subject_ids), source)
     cohorts = [
@@ -78,7 +83,7 @@ def subject_codes(labels: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return codes.astype(np.int32), unique.to_numpy(object)
 
 
-def label_codes(
+def _label_codes(
     labels: pd.DataFrame, column: str, subject: np.ndarray, edges: Sequence[float] | None
 ) -> tuple[np.ndarray, list[str]]:
     """Return each row's index into the column's distinct labels (-1 if blank), and those."""
@@ -89,23 +94,16 @@ def label_codes(
     is_age = str(column).casefold() == "age" and is_number.sum() > 10
     if edges is not None or is_age:
         if (is_text := (~is_number & (spellings != "").to_numpy())[raw]).any():
-            refuse_rows(labels, is_text, column, "is not a number, so it fits no band")
+            why = "{cell!r} is not a number, so it fits no band"
+            raise InputError(*faulty_rows(labels, is_text, column, why))
         return _cut(numbers[raw], subject, AGE_BANDS if edges is None else edges)
 
     uses = np.bincount(raw % len(spellings), minlength=len(spellings))
     keys = spellings.str.casefold().mask(spellings.isin(["", UNLABELLED]))
     code, _ = pd.factorize(keys, sort=True)
     # Labels that differ only in case are one label, shown as it is most often typed.
-    typed = pd.DataFrame({"code": code, "uses": uses, "text": spellings}).query("code >= 0")
-    commonest = typed.sort_values(["code", "uses", "text"]).drop_duplicates("code", keep="last")
-    return code[raw], commonest["text"].tolist()
-
-
-def values_per_subject(subject: np.ndarray, code: np.ndarray) -> np.ndarray:
-    """For each row, 2 if its subject carries different labels, or else 1."""
-    highest = _per_subject(np.maximum, subject, code, -1)[subject]
-    is_lower = ((code >= 0) & (code < highest) & (subject >= 0)).astype(int)
-    return 1 + _per_subject(np.maximum, subject, is_lower, 0)[subject] * (subject >= 0)
+    commonest = {one: text for one, _, text in sorted(zip(code, uses, spellings, strict=True))}
+    return code[raw], [text for one, text in commonest.items() if one >= 0]
 
 
 def _per_subject(
@@ -170,10 +168,14 @@ def _plain(value: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(value)).split())
 
 
-def refuse_rows(labels: pd.DataFrame, is_bad: np.ndarray, column: str, why: str) -> None:
-    rows = labels.index[is_bad]
-    problems = [
-        f"{source_of(labels)}, row {r}, column {column}: {why}" for r in rows[:_MOST_LISTED]
-    ]
-    more = [f"... and {len(rows) - _MOST_LISTED:,} more rows"] if len(rows) > _MOST_LISTED else []
-    raise InputError(*problems, *more)
+def faulty_rows(table: pd.DataFrame, is_faulty: np.ndarray, column: str, why: str) -> list[str]:
+    """A problem for each such row. `why` may name its cells in braces, or that `cell`."""
+    rows = np.flatnonzero(is_faulty)
+    source, place = source_of(table), f", column {column}" if column else ""
+    problems = []
+    for row in rows[:_MOST_LISTED]:
+        [cells] = table.iloc[[row]].to_dict("records")
+        said = why.format_map(defaultdict(str, cells, cell=cells.get(column)))
+        problems.append(f"{source}, row {table.index[row]}{place}: {said}.")
+    more = len(rows) - len(problems)
+    return problems + [f"{source}{place}: and {more:,} more such rows."] * bool(more)

@@ -37,6 +37,9 @@ class Chunk(NamedTuple):
     score: np.ndarray  # float64; NaN only for a failed comparison
     is_mated: np.ndarray
 
+    def only(self, rows: np.ndarray | slice) -> "Chunk":
+        return Chunk(*(column[rows] for column in self))
+
 
 class _ChunkFile:
     """Chunks in a temporary file that has no name, so that not even a crash leaves it behind."""
@@ -128,8 +131,8 @@ class Comparisons:
                 )
         # A later row may yet give the pair a score, so rows without one go last.
         if names_samples and (is_blank := np.isnan(chunk.score)).any():
-            self._blank.append(_select(chunk, is_blank))
-            chunk = _select(chunk, ~is_blank)
+            self._blank.append(chunk.only(is_blank))
+            chunk = chunk.only(~is_blank)
         self._decide(chunk, names_samples)
 
     def finish(self, labels: pd.DataFrame, rows: np.ndarray | None = None) -> Self:
@@ -171,7 +174,7 @@ class Comparisons:
         fate = _fates(*chunk[:3], names_samples, _TABLED_SAMPLES, _NO_SLOTS, self._seen)
         self._keep(chunk, fate)
         if fate.max(initial=0) == _DEFER:
-            self._defer(_select(chunk, fate == _DEFER))
+            self._defer(chunk.only(fate == _DEFER))
 
     def _keep(self, chunk: Chunk, fate: np.ndarray) -> None:
         is_kept = fate == _KEEP
@@ -180,21 +183,21 @@ class Comparisons:
         else:
             is_blank = np.isnan(chunk.score) & np.isin(fate, (_REPEAT, _OTHER_ORDER))
             self._counts += np.bincount(np.where(is_blank, _FAILED, fate), minlength=_DEFER + 1)
-            self._failed.append(_select(chunk, fate == _FAILED))
-            chunk = _select(chunk, is_kept)
+            self._failed.append(chunk.only(fate == _FAILED))
+            chunk = chunk.only(is_kept)
         self.lowest = float(chunk.score.min(initial=self.lowest))
         self.highest = float(chunk.score.max(initial=self.highest))
         for start in range(0, len(chunk.score), CHUNK_ROWS):
-            self._kept.append(_select(chunk, slice(start, start + CHUNK_ROWS)))
+            self._kept.append(chunk.only(slice(start, start + CHUNK_ROWS)))
 
     def _defer(self, chunk: Chunk) -> None:
         mixed = (_pair_keys(chunk) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(56)
         bucket = mixed.astype(np.uint8) % _BUCKETS
-        chunk = _select(chunk, np.argsort(bucket, kind="stable"))
+        chunk = chunk.only(np.argsort(bucket, kind="stable"))
         sizes = np.bincount(bucket)
         ends = sizes.cumsum()
         for one in np.flatnonzero(sizes).tolist():
-            self._buckets[one].append(_select(chunk, slice(ends[one] - sizes[one], ends[one])))
+            self._buckets[one].append(chunk.only(slice(ends[one] - sizes[one], ends[one])))
 
 
 def spool(
@@ -227,10 +230,6 @@ def same_subject(subject: np.ndarray, probe: np.ndarray, reference: np.ndarray) 
     for i in range(len(probe)):
         is_mated[i] = subject[probe[i]] == subject[reference[i]]
     return is_mated
-
-
-def _select(chunk: Chunk, rows: np.ndarray | slice) -> Chunk:
-    return Chunk(*(column[rows] for column in chunk))
 
 
 def _pair_keys(chunk: Chunk) -> np.ndarray:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from evenmatch import limits
 from evenmatch.errors import InputError
-from evenmatch.inputs.cohorts import find_column, source_of
-from evenmatch.inputs.samples import id_key
+from evenmatch.inputs.cohorts import faulty_rows, find_column, source_of
+from evenmatch.inputs.samples import id_key, is_numbered, sample_ids
 from evenmatch.inputs.tables import read_table
 from evenmatch.inputs.text import as_text, canonical, column_name, reading
 
@@ -27,7 +27,7 @@ def read_manifest(
     columns: Mapping[str, str] = {},
     values: Mapping[str, Mapping[str, str]] = {},
     encoding: str | None = None,
-    folders: Path | None = None,
+    folders: str | Path | None = None,
 ) -> pd.DataFrame:
     """Read a manifest as `read_table` does, always with `subject` and `sample` columns.
 
@@ -37,6 +37,7 @@ def read_manifest(
     """
     expected = ["subject", "sample", "path", *columns.values()]
     table = read_table(path, expected=expected, encoding=encoding)
+    header = list(table.columns)
     renamed = {column_name(ours): table[find_column(table, its)] for ours, its in columns.items()}
     table = table.assign(**renamed)
     meant = translator(values)
@@ -50,12 +51,8 @@ def read_manifest(
     limits.SAMPLES.enforce(len(table), str(path))
     if "path" in table:
         table["path"] = table["path"].str.replace("\\", "/")
-    table.attrs["is_numbered"] = "sample" not in table and "path" not in table
-    if "sample" not in table:
-        positions = pd.Series(as_text(range(len(table))), table.index, "str")
-        paths = table.get("path", positions)
-        table["sample"] = paths.mask(paths == "", positions)
-    return table
+    table.attrs |= {"is_numbered": is_numbered(table), "header": header}
+    return table.assign(sample=pd.array(sample_ids(table), "str"))
 
 
 def translator(values: Meanings) -> Callable[[str, str], str]:
@@ -74,14 +71,12 @@ def translator(values: Meanings) -> Callable[[str, str], str]:
 
 def read_roles(labels: pd.DataFrame, column: str) -> np.ndarray:
     """Return for each row whether the column calls it a reference, and not a probe."""
-    typed = as_text(labels[find_column(labels, column)])
-    for row, role in zip(labels.index, typed, strict=True):
-        if role.casefold() not in _IS_REFERENCE:
-            raise InputError(
-                f"{source_of(labels)}, row {row}, column {column}: {role!r} is neither "
-                "'probe' nor 'reference'. Correct it, or map it with the catalog's `values`."
-            )
-    return np.array([_IS_REFERENCE[role.casefold()] for role in typed], bool)
+    column = find_column(labels, column)
+    roles = pd.Series(as_text(labels[column]), dtype="str").str.casefold()
+    why = "{cell!r} is neither 'probe' nor 'reference'. Correct it, or map it with `values`"
+    if problems := faulty_rows(labels, ~roles.isin(_IS_REFERENCE), column, why):
+        raise InputError(*problems)
+    return roles.map(_IS_REFERENCE).to_numpy(bool)
 
 
 def _one_row_a_photo(subjects: pd.DataFrame, folders: Path, base: Path) -> pd.DataFrame:

@@ -31,8 +31,11 @@ def is_numbered(labels: pd.DataFrame) -> bool:
 
 
 def sample_ids(labels: pd.DataFrame) -> list[str]:
-    named = column_text(labels, "sample") or column_text(labels, "path")
-    return named or as_text(range(len(labels)))
+    """Those given, or else each sample's path, or else its position from 0."""
+    if (named := column_text(labels, "sample")) is not None:
+        return named
+    paths = column_text(labels, "path") or [""] * len(labels)
+    return [path or str(place) for place, path in enumerate(paths)]
 
 
 def sample_rows(labels: pd.DataFrame, ids: Sequence[str]) -> dict[str, int]:

@@ -14,8 +14,8 @@ from typing import Any
 from urllib.request import urlopen
 
 from evenmatch.errors import InputError, RunError, suggest
+from evenmatch.matchers.networks import DETECTOR, MESH, NETWORKS, Network
 from evenmatch.matchers.plugins import plugin_names
-from evenmatch.matchers.sources import DETECTOR, MESH, SOURCES, Source
 from evenmatch.matchers.weights import (
     Weights,
     how_to_get,
@@ -24,7 +24,7 @@ from evenmatch.matchers.weights import (
     published_weights,
 )
 
-Progress = Callable[[int, int], None]
+OnBytes = Callable[[int, int], None]
 _TIMEOUT_SECONDS = 30
 _CHUNK_BYTES = 2**20
 
@@ -41,8 +41,8 @@ def list_models() -> list[Model]:
     """The built-in matchers, the networks that serve them, and the installed plug-ins."""
     return [
         *(
-            Model(name, source.about, source.terms, (models_folder() / source.file).is_file())
-            for name, source in SOURCES.items()
+            Model(name, network.about, network.terms, (models_folder() / network.file).is_file())
+            for name, network in NETWORKS.items()
         ),
         *(Model(name, "plug-in", "the vendor's", True) for name in plugin_names()),
     ]
@@ -50,7 +50,7 @@ def list_models() -> list[Model]:
 
 def verify(name: str) -> str:
     """Return a sentence on one network's file. Raises InputError if it is missing or altered."""
-    has_hash = _source(name).sha256 is not None
+    has_hash = _network(name).sha256 is not None
     weights = published_weights(name)
     if has_hash:
         return f"{weights.path} has the published SHA-256."
@@ -58,21 +58,21 @@ def verify(name: str) -> str:
 
 
 def download(
-    name: str, *, accept_terms: bool = False, progress: Progress | None = None
+    name: str, *, accept_terms: bool = False, progress: OnBytes | None = None
 ) -> list[Path]:
     """Fetch a network and, for a matcher, its detector and the face mesh. Return their paths.
 
     Sound files are kept. `progress` gets each file's bytes so far and its size, 0 if unknown.
     Raises InputError for an unknown name or unaccepted terms, and RunError if a transfer fails.
     """
-    source = _source(name)
-    if source.is_research_only and not accept_terms:
+    network = _network(name)
+    if network.is_research_only and not accept_terms:
         raise InputError(
-            f"The weights of {name} are for non-commercial research only: see {source.origin}. "
+            f"The weights of {name} are for non-commercial research only: see {network.origin}. "
             "To accept that, add --accept-terms."
         )
     paths = []
-    for part in (name, DETECTOR, MESH) if source.is_matcher else (name,):
+    for part in (name, DETECTOR, MESH) if network.is_matcher else (name,):
         try:
             paths.append(published_weights(part).path)
         except InputError:
@@ -80,34 +80,34 @@ def download(
     return paths
 
 
-def _source(name: str) -> Source:
-    if name not in SOURCES:
-        raise InputError(f"No built-in model is called {name!r}. {suggest(name, SOURCES)}")
-    return SOURCES[name]
+def _network(name: str) -> Network:
+    if name not in NETWORKS:
+        raise InputError(f"No built-in model is called {name!r}. {suggest(name, NETWORKS)}")
+    return NETWORKS[name]
 
 
-def _fetch(name: str, progress: Progress) -> Path:
-    source = SOURCES[name]
-    if source.by_hand:
+def _fetch(name: str, progress: OnBytes) -> Path:
+    network = NETWORKS[name]
+    if network.by_hand:
         raise InputError(f"{name} cannot be downloaded. {how_to_get(name)}")
-    path = models_folder() / source.file
+    path = models_folder() / network.file
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
             fetched = Path(scratch, path.name)
-            if source.hub:
-                _from_hub(source.hub, fetched, progress)
+            if network.hub:
+                _from_hub(network.hub, fetched, progress)
             else:
-                _from_address(str(source.url), fetched, progress)
-            if source.sha256 not in (None, found := Weights.at(fetched).sha256):
-                raise ValueError(f"its SHA-256 is {found}, not the published {source.sha256}")
+                _from_address(str(network.url), fetched, progress)
+            if network.sha256 not in (None, found := Weights.at(fetched).sha256):
+                raise ValueError(f"its SHA-256 is {found}, not the published {network.sha256}")
             return fetched.replace(path)
     except Exception as error:  # the hub's client, urllib and zipfile share no base class
         cause = " ".join(str(error).split()).rstrip(".")
         raise RunError(f"Could not download {path.name}: {cause}. {offline_advice(name)}") from None
 
 
-def _from_hub(repository: str, path: Path, progress: Progress) -> None:
+def _from_hub(repository: str, path: Path, progress: OnBytes) -> None:
     from huggingface_hub import hf_hub_download
     from tqdm import tqdm
 
@@ -122,7 +122,7 @@ def _from_hub(repository: str, path: Path, progress: Progress) -> None:
     hf_hub_download(repository, path.name, local_dir=path.parent, token=False, tqdm_class=Relay)
 
 
-def _from_address(url: str, path: Path, progress: Progress) -> None:
+def _from_address(url: str, path: Path, progress: OnBytes) -> None:
     is_archive = url.endswith(".zip")
     target = path.with_suffix(".zip") if is_archive else path
     with urlopen(url, timeout=_TIMEOUT_SECONDS) as response, target.open("wb") as file:

@@ -7,9 +7,9 @@ from typing import Any
 
 from evenmatch.errors import InputError, suggest
 from evenmatch.inputs.documents import read_document
+from evenmatch.matchers.networks import BUILT_IN, DETECTOR, NETWORKS
 from evenmatch.matchers.plugins import Plugin, load_plugin, plugin_names
 from evenmatch.matchers.schema import Detector, MatcherFile, Recognizer
-from evenmatch.matchers.sources import BUILT_IN, DETECTOR, SOURCES
 from evenmatch.matchers.weights import Weights, digest, published_weights
 
 # Raised whenever decoding, detection or alignment would give other pixels for the same photo.
@@ -89,7 +89,7 @@ def load_matcher(name_or_file: str | Path, *, providers: Sequence[str] = ()) -> 
     Raises InputError if the matcher is unknown, its file is faulty or a network is missing.
     """
     name, path = str(name_or_file), Path(name_or_file).expanduser()
-    built_in = [name for name, source in SOURCES.items() if source.is_matcher]
+    built_in = [name for name, network in NETWORKS.items() if network.is_matcher]
     if name in built_in:
         described = read_document(BUILT_IN / f"{name}.yaml", MatcherFile)
         recognizer = published_weights(name)

@@ -10,7 +10,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from evenmatch.errors import InputError
-from evenmatch.matchers.sources import SOURCES
+from evenmatch.matchers.networks import NETWORKS
 
 
 @dataclass(frozen=True)
@@ -46,33 +46,33 @@ def models_folder() -> Path:
 
 def published_weights(name: str, *, fetched_by: str | None = None) -> Weights:
     """Find a known network in the models folder, and check it against its published hash."""
-    source = SOURCES[name]
-    path = models_folder() / source.file
+    network = NETWORKS[name]
+    path = models_folder() / network.file
     if not path.is_file():
-        raise InputError(f"{source.file} is missing. {how_to_get(name, fetched_by=fetched_by)}")
+        raise InputError(f"{network.file} is missing. {how_to_get(name, fetched_by=fetched_by)}")
     weights = Weights.at(path)
-    if source.sha256 not in (None, weights.sha256):
+    if network.sha256 not in (None, weights.sha256):
         raise InputError(
             f"{path} is not the published file: its SHA-256 is {weights.sha256}, not "
-            f"{source.sha256}. {how_to_get(name, fetched_by=fetched_by)} "
+            f"{network.sha256}. {how_to_get(name, fetched_by=fetched_by)} "
             "Other weights need a matcher file of their own."
         )
     return weights
 
 
 def how_to_get(name: str, *, fetched_by: str | None = None) -> str:
-    source = SOURCES[name]
-    if source.by_hand:
-        return f"{source.by_hand}, and save it as {models_folder() / source.file}."
+    network = NETWORKS[name]
+    if network.by_hand:
+        return f"{network.by_hand}, and save it as {models_folder() / network.file}."
     wanted = fetched_by or name
-    accept = " --accept-terms" if SOURCES[wanted].is_research_only else ""
+    accept = " --accept-terms" if NETWORKS[wanted].is_research_only else ""
     return f"Run `evenmatch models download {wanted}{accept}`. {offline_advice(name)}"
 
 
 def offline_advice(name: str) -> str:
-    source = SOURCES[name]
-    path = models_folder() / source.file
-    return f"Offline, take {path.name} from {source.origin} and put it in {path.parent}."
+    network = NETWORKS[name]
+    path = models_folder() / network.file
+    return f"Offline, take {path.name} from {network.origin} and put it in {path.parent}."
 
 
 def digest(settings: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenmatch.jit import kernel
 from evenmatch.measures.intervals import rate
-from evenmatch.measures.resampling import Batch, Replicates
+from evenmatch.measures.resampling import Draws, Replicates
 from evenmatch.measures.view import View
 from evenmatch.scoring import design
 
@@ -24,22 +24,22 @@ class Bootstrap:
         _ = self._tail, self._mated
         return self
 
-    def thresholds(self, batch: Batch, target: float) -> np.ndarray:
+    def thresholds(self, draws: Draws, target: float) -> np.ndarray:
         """Each replicate's own threshold for the target."""
-        pairs = self._pooled(self._nonmated_pairs(self._labels(batch)))
+        pairs = self._pooled(self._nonmated_pairs(self._labels(draws)))
         one, other, score = self._tail
-        kept = batch.halves(len(self.view.population.subject_ids))
+        kept = draws.halves(len(self.view.population.subject_ids))
         place = _place_of(one, other, kept, (target * pairs + 1e-9).astype(np.int32))
-        thresholds = np.full(batch.size, self.view.reductions.floor[self.view.subset])
+        thresholds = np.full(draws.size, self.view.reductions.floor[self.view.subset])
         thresholds[place < len(score)] = score[place[place < len(score)]]
         return thresholds
 
-    def rates(self, batch: Batch, thresholds: np.ndarray) -> Replicates:
-        view, labels = self.view, self._labels(batch)
+    def rates(self, draws: Draws, thresholds: np.ndarray) -> Replicates:
+        view, labels = self.view, self._labels(draws)
         one, other, score = self._tail
         stop = len(score) - np.searchsorted(score[::-1], thresholds, "right")
         matches = self._cells(one, other, np.ones(stop.max(), np.int32), labels, stop)
-        matches = design.as_cells(matches, is_directed=view.is_directed)
+        matches = design.as_cells(matches, is_directed=view.scores.is_directed)
         pairs = self._nonmated_pairs(labels)
         found = {
             "fmr": rate(matches, pairs),
@@ -55,9 +55,9 @@ class Bootstrap:
             found[f"pooled_{name}"] = rate(missed.sum(axis=(1, 2)), trials.sum(axis=1))
         return found
 
-    def _labels(self, batch: Batch) -> np.ndarray:
+    def _labels(self, draws: Draws) -> np.ndarray:
         cohort = self.view.population.subject_cohort.astype(np.uint8)
-        return np.where(batch.halves(len(cohort)), cohort[:, None], np.uint8(self.view.cohorts))
+        return np.where(draws.halves(len(cohort)), cohort[:, None], np.uint8(self.view.cohorts))
 
     def _cells(
         self, ones: np.ndarray, others: np.ndarray, weights: np.ndarray, *replicates: np.ndarray
@@ -67,7 +67,7 @@ class Bootstrap:
         return counts.reshape(-1, side, side)[:, :-1, :-1]
 
     def _pooled(self, cells: np.ndarray) -> np.ndarray:
-        return (cells if self.view.is_directed else np.triu(cells)).sum(axis=(1, 2))
+        return (cells if self.view.scores.is_directed else np.triu(cells)).sum(axis=(1, 2))
 
     def _nonmated_pairs(self, labels: np.ndarray) -> np.ndarray:
         """For a list of only some pairs, each cell keeps the share that its subjects' counts do."""
@@ -75,7 +75,9 @@ class Bootstrap:
         p, q = view.shares if view.scores.comparisons is None else view.listed_shares
         values, everyone = np.column_stack([p, q, p * q]), view.population.subject_cohort[:, None]
         kept, whole = (
-            design.pairs_between(*_totals(one, values, view.cohorts), is_directed=view.is_directed)
+            design.pairs_between(
+                *_totals(one, values, view.cohorts), is_directed=view.scores.is_directed
+            )
             for one in (labels, everyone.astype(np.uint8))
         )
         return kept * np.nan_to_num(rate(self.nonmated_pairs, whole))

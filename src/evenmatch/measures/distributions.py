@@ -10,7 +10,7 @@ COARSENING = 4  # results hold every fourth bin edge
 LOW_TAIL = 0.01
 
 
-def distributions(view: View) -> Values:
+def distributions(view: View, _: Values) -> Values:
     nonmated, mated = view.histogram[: view.cohorts], view.mated_sums[0]
     found = _curves(nonmated, mated)
     pooled = _curves(view.histogram.sum(axis=0), mated.sum(axis=0))
@@ -21,15 +21,15 @@ def distributions(view: View) -> Values:
     return found | _moments(view)
 
 
-def own_thresholds(view: View, point: int, shared_fnmr: np.ndarray) -> Values:
+def own_thresholds(view: View, at: Values) -> Values:
     """The threshold that each cohort would need for the target by itself, and its FNMR there."""
-    thresholds = view.reductions.cohort_threshold[view.subset, point]
+    thresholds = view.reductions.cohort_threshold[view.subset, at["operating_point"]]
     missed, trials = cohort_sums(
         view.population, [view.false_nonmatches(thresholds), view.mated_per_subject]
     )
     fnmr = np.where(np.isnan(thresholds), np.nan, rate(missed, trials))
     chosen = view.is_summarised
-    own, shared = (np.subtract.outer(x[chosen], x[chosen]) for x in (fnmr, shared_fnmr))
+    own, shared = (np.subtract.outer(x[chosen], x[chosen]) for x in (fnmr, at["fnmr"]))
     return {
         "cohort_threshold": thresholds,
         "fnmr_at_cohort_threshold": fnmr,

@@ -1,6 +1,6 @@
-"""Who failed to enrol, who passed the quality gate, and what discarding poor samples gains."""
+"""Failures to enrol and to compare, who passed the gate, and what discarding poor samples gains."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,17 +14,16 @@ from evenmatch.scoring.reductions import Scores
 DISCARDS = np.linspace(0, 0.5, 11).round(2)
 
 
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    """The gate's findings, a row a sample."""
+def sizes(view: View, _: Values) -> Values:
+    return {
+        "subjects": view.population.subjects_per_cohort(view.members),
+        "samples": np.bincount(view.population.cohort[view.members], minlength=view.cohorts),
+        "is_summarised": view.is_summarised,
+    }
 
-    checks: pd.DataFrame  # True passed, False failed, NA not assessed
-    quality: np.ndarray  # orders the samples: the lowest are discarded first
 
-
-def enrolment_rates(
-    scores: Scores, assessment: Assessment | None, resampling: Resampling
-) -> Values:
+def enrolment_rates(scores: Scores, checks: pd.DataFrame, resampling: Resampling) -> Values:
+    """`checks` has a column for each of the gate's: True passed, False failed, NA not assessed."""
     population, has_failed = scores.population, scores.has_no_template
     everyone, cohorts = np.ones(len(population), bool), len(population.cohorts)
     # A cohort that failed to enrol is the very one to compare.
@@ -39,30 +38,51 @@ def enrolment_rates(
         events, trials = map(population.samples_per_subject, (is_event & is_trial, is_trial))
         return SubjectCounts(events, trials, population.subject_cohort, cohorts)
 
-    found = dict(
-        zip(
-            ("failures_to_enrol", "presented"),
-            by_subject(has_failed, everyone).counts(),
-            strict=True,
-        )
-    )
+    failures, presented = by_subject(has_failed, everyone).counts()
+    found = {"failures_to_enrol": failures, "presented": presented}
     found |= share("failure_to_enrol_rate", "failure_to_enrol", has_failed, everyone)
     if population.is_compliant is not None:
         found |= share("compliance_rate", "compliance", population.is_compliant, ~has_failed)
-    if assessment is not None and len(assessment.checks.columns):
-        passed = assessment.checks.fillna(False).to_numpy(bool).T
-        assessed = assessment.checks.notna().to_numpy().T
-        checks = [
+    if len(checks.columns):
+        passed, assessed = checks.fillna(False).to_numpy(bool).T, checks.notna().to_numpy().T
+        by_check = [
             share("pass_rate", "pass_rate", has_passed, is_assessed & ~has_failed)
             | {"not_assessed": by_subject(~is_assessed, ~has_failed).counts()[0]}
             for has_passed, is_assessed in zip(passed, assessed, strict=True)
         ]
-        found |= stack(checks, axis=-1)
+        found |= stack(by_check, axis=-1)
     return found
 
 
-def discarding(view: View, threshold: float, quality: np.ndarray) -> Values:
+def failed_comparisons(view: View, _: Values) -> Values:
+    """FNMR alone would reward a matcher for declining hard comparisons."""
+    as_probe, mated, within = view.failed
+    cohort = view.population.subject_cohort
+    scored_within = view.comparisons[:, np.arange(len(cohort)), cohort].sum(axis=0)
+    kinds = {
+        "mated": view.by_subject(mated, mated + view.mated_per_subject),
+        "nonmated": view.by_subject(within, within + scored_within),
+    }
+    found = {"failed_comparisons": kinds["mated"].total(as_probe).astype(np.int64)}
+    for kind, counts in kinds.items():
+        # Each non-mated pair is counted for both of its subjects, and either may be the cause.
+        overlap = 1 if kind == "mated" else 4 if view.scores.names_subjects else 2
+        rates = counts.rates().divided(overlap)
+        rivals = counts.rivals(view.is_summarised, view.resampling)
+        rivals = replace(
+            rivals, rates=rivals.rates.divided(overlap), fair_size=rivals.fair_size / overlap
+        )
+        failures, listed = (total // (1 if kind == "mated" else 2) for total in counts.counts())
+        found |= {f"{kind}_failures": failures, f"{kind}_listed": listed}
+        found |= rates.named(f"{kind}_failure_rate")
+        found[f"{kind}_failure_p_value"] = rivals.p_value
+    return found
+
+
+def discarding(view: View, at: Values) -> Values:
     """Drop the worst samples of the whole subset, step by step, and keep the threshold."""
+    if (quality := view.quality) is None:
+        return {}
     cohort, mated = view.population.cohort[view.members], view.mated
     bars = (
         np.quantile(quality[view.members], DISCARDS, method="higher") if len(cohort) else DISCARDS
@@ -77,10 +97,8 @@ def discarding(view: View, threshold: float, quality: np.ndarray) -> Values:
 
     mated_cohort = view.population.cohort[mated.probe]
     samples = left(cohort, survived[view.members])
-    steps, is_missed = (
-        np.minimum(survived[mated.probe], survived[mated.reference]),
-        mated.score <= threshold,
-    )
+    steps = np.minimum(survived[mated.probe], survived[mated.reference])
+    is_missed = mated.score <= at["threshold"]
     return {
         "share_discarded": 1 - rate(samples, samples[:, :1]),
         "fnmr_after_discard": rate(

@@ -36,16 +36,16 @@ class Errors:
     def rates(self) -> Values:
         """By cohort, and pooled."""
         pooled = self.merged(np.zeros(self.view.cohorts, int))
-        return self._by_cohort | {f"pooled_{name}": x.reshape(()) for name, x in pooled.items()}
+        return self.by_cohort | {f"pooled_{name}": x.reshape(()) for name, x in pooled.items()}
 
     def merged(self, place: np.ndarray) -> Values:
         """`place` maps the cohorts onto coarser groups."""
         if np.array_equal(place, self.cells.place):
-            return self._by_cohort
+            return self.by_cohort
         return self._named(FmrCells(self.view, self._false_matches, place))
 
     @cached_property
-    def _by_cohort(self) -> Values:
+    def by_cohort(self) -> Values:
         return self._named(self.cells)
 
     def _named(self, cells: FmrCells) -> Values:

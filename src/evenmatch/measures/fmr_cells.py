@@ -73,7 +73,9 @@ class FmrCells:
 
     def distinct(self, is_wanted: np.ndarray) -> np.ndarray:
         """Of the wanted cells, those that have trials and do not mirror another."""
-        return (is_wanted if self.view.is_directed else np.triu(is_wanted)) & (self.trials > 0)
+        return (is_wanted if self.view.scores.is_directed else np.triu(is_wanted)) & (
+            self.trials > 0
+        )
 
     def rivals(self, is_wanted: np.ndarray, resampling: Resampling) -> Rivals:
         """The distinct wanted cells, with one way in which errors bunch for them all."""
@@ -137,7 +139,7 @@ class FmrCells:
 
     def _sides(self, as_probe: np.ndarray, as_reference: np.ndarray) -> np.ndarray:
         both, own = as_probe + as_reference, (np.arange(len(as_probe)), self._group)
-        sides = np.array([as_probe, as_reference] if self.view.is_directed else [both, both])
+        sides = np.array([as_probe, as_reference] if self.view.scores.is_directed else [both, both])
         sides[0][own], sides[1][own] = both[own], 0
         return sides
 
@@ -151,9 +153,11 @@ class FmrCells:
         pairs, view = self.false_matches, self.view
         by_subject, by_cell = _sum(
             pairs.one, pairs.other, pairs.errors, self._group, self._groups,
-            view.is_directed, *view.shares,
+            view.scores.is_directed, *view.shares,
         )  # fmt: skip
-        return self._sides(*by_subject), design.as_cells(by_cell, is_directed=view.is_directed)
+        return self._sides(*by_subject), design.as_cells(
+            by_cell, is_directed=view.scores.is_directed
+        )
 
     @cached_property
     def _pair_sums(self) -> np.ndarray:
@@ -163,7 +167,7 @@ class FmrCells:
         """
         p, q = self.view.shares
         p, q, pq, pp, qq, ppqq = map(self._by_row, (p, q, p * q, p * p, q * q, (p * q) ** 2))
-        is_directed = self.view.is_directed
+        is_directed = self.view.scores.is_directed
         crossed = design.pairs_between(pq, pq, ppqq)
         squares = design.pairs_between(pp, qq, ppqq, is_directed=is_directed)
         squares += np.diag(crossed.diagonal()) if is_directed else crossed

@@ -9,55 +9,54 @@ from evenmatch.scoring.reductions import Pairs, Searches
 from evenmatch.scoring.searches import RANKS, probes_and_gallery
 
 
-class Identification:
-    def __init__(self, view: View, searches: Searches) -> None:
-        self.view, self.population, subset = view, view.population, view.subset
-        is_probe, self.in_gallery = (mask[subset] for mask in probes_and_gallery(view.population))
-        self.candidate, self.best = searches.candidate[subset], searches.candidate_score[subset]
-        self.mate_score, self.outranked_by = (
-            searches.mate_score[subset],
-            searches.outranked_by[subset],
-        )
-        self.is_nonmated = is_probe & (self.candidate[:, 0] >= 0)
-        self.is_mated = is_probe & np.isfinite(self.mate_score)
+def candidate_lists(view: View, _: Values) -> Values:
+    """What holds whatever the threshold."""
+    if (searches := view.reductions.searches) is None:
+        return {}
+    is_nonmated, is_mated, in_gallery = _searched(view, searches)
+    cohort, candidate = view.population.cohort, searches.candidate[view.subset]
+    is_listed = (candidate >= 0) & is_nonmated[:, None]
+    is_alike = is_listed & (cohort[candidate] == cohort[:, None])
+    alike, listed, gallery, nonmated, mated = (
+        np.bincount(cohort, x, view.cohorts).astype(np.int64)
+        for x in (is_alike.sum(1), is_listed.sum(1), in_gallery, is_nonmated, is_mated)
+    )
+    is_found = [searches.outranked_by[view.subset] < rank for rank in RANKS]
+    return {
+        "nonmated_searches": nonmated,
+        "mated_searches": mated,
+        "gallery_size": gallery.sum(),
+        "gallery_share": rate(gallery, gallery.sum()),
+        "candidate_homogeneity": rate(alike, listed),
+        "pooled_candidate_homogeneity": rate(alike.sum(), listed.sum()),
+    } | _by_rank(view, "identification_rate", is_found, is_mated)
 
-    def whatever_the_threshold(self) -> Values:
-        cohort, cohorts = self.population.cohort, len(self.population.cohorts)
-        is_listed = (self.candidate >= 0) & self.is_nonmated[:, None]
-        is_alike = is_listed & (cohort[self.candidate] == cohort[:, None])
-        alike, listed, gallery, nonmated, mated = (
-            np.bincount(cohort, x, cohorts).astype(np.int64)
-            for x in (
-                is_alike.sum(1),
-                is_listed.sum(1),
-                self.in_gallery,
-                self.is_nonmated,
-                self.is_mated,
-            )
-        )
-        return {
-            "nonmated_searches": nonmated,
-            "mated_searches": mated,
-            "gallery_size": gallery.sum(),
-            "gallery_share": rate(gallery, gallery.sum()),
-            "candidate_homogeneity": rate(alike, listed),
-            "pooled_candidate_homogeneity": rate(alike.sum(), listed.sum()),
-        } | self._by_rank("identification_rate", [self.outranked_by < rank for rank in RANKS])
 
-    def at(self, threshold: float) -> Values:
-        is_missed = [(self.mate_score <= threshold) | (self.outranked_by >= rank) for rank in RANKS]
-        alarms = by_search(self.view, self.best[:, 0] > threshold, self.is_nonmated)
-        # Taking a gallery subject away would clear the searches that matched nobody else.
-        is_sole = self.is_nonmated & ((self.best > threshold).sum(axis=1) == 1)
-        causes = Pairs(np.flatnonzero(is_sole), self.candidate[is_sole, 0], np.ones(is_sole.sum()))
-        fpir = search_rates(self.view, alarms, causes, self.in_gallery)
-        return fpir.named("fpir") | self._by_rank("fnir", is_missed)
+def search_errors(view: View, at: Values) -> Values:
+    if (searches := view.reductions.searches) is None:
+        return {}
+    is_nonmated, is_mated, in_gallery = _searched(view, searches)
+    is_match = searches.candidate_score[view.subset] > at["threshold"]
+    alarms = by_search(view, is_match[:, 0], is_nonmated)
+    # Taking a gallery subject away would clear the searches that matched nobody else.
+    sole = np.flatnonzero(is_nonmated & (is_match.sum(axis=1) == 1))
+    causes = Pairs(sole, searches.candidate[view.subset, sole, 0], np.ones(len(sole)))
+    is_low = searches.mate_score[view.subset] <= at["threshold"]
+    is_missed = [is_low | (searches.outranked_by[view.subset] >= rank) for rank in RANKS]
+    fpir = search_rates(view, alarms, causes, in_gallery).named("fpir")
+    return fpir | _by_rank(view, "fnir", is_missed, is_mated)
 
-    def _by_rank(self, name: str, events: list[np.ndarray]) -> Values:
-        rates = (
-            by_search(self.view, event, self.is_mated).with_trials().rates() for event in events
-        )
-        return stack([one.named(name) for one in rates], axis=-1)
+
+def _searched(view: View, searches: Searches) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which samples have a non-mated search, which a mated one, and which are in the gallery."""
+    is_probe, in_gallery = (mask[view.subset] for mask in probes_and_gallery(view.population))
+    has_candidate, mate_score = searches.candidate[view.subset, :, 0] >= 0, searches.mate_score
+    return is_probe & has_candidate, is_probe & np.isfinite(mate_score[view.subset]), in_gallery
+
+
+def _by_rank(view: View, name: str, events: list[np.ndarray], is_mated: np.ndarray) -> Values:
+    rates = (by_search(view, event, is_mated).with_trials().rates() for event in events)
+    return stack([one.named(name) for one in rates], axis=-1)
 
 
 def by_search(view: View, events: np.ndarray, is_search: np.ndarray) -> SubjectCounts:

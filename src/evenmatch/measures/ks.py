@@ -6,7 +6,7 @@ The textbook KS p-value takes pairs as independent, and calls equal populations 
 import numpy as np
 
 from evenmatch.measures.intervals import Values, rate
-from evenmatch.measures.resampling import Batch, Replicates, Resampling, p_value
+from evenmatch.measures.resampling import Draws, Replicates, p_value
 from evenmatch.measures.view import View
 from evenmatch.scoring.reductions import Pairs
 
@@ -14,16 +14,16 @@ _STEPS = 32
 _MOST_PAIRS = 200_000
 
 
-def ks_tests(view: View, distances: Values, resampling: Resampling) -> Values:
+def ks_tests(view: View, distances: Values) -> Values:
     found = {}
     for kind in ("nonmated", "mated"):
         p = np.full((view.cohorts, view.cohorts), np.nan)
         if not view.scores.names_subjects:
             counts = view.histogram[: view.cohorts] if kind == "nonmated" else view.mated_sums[0]
             p = _if_independent(distances[f"ks_{kind}"], counts.sum(axis=1))
-        elif resampling.resamples:
-            pairs = view.mated if kind == "mated" else view.within_subset(view.reductions.spots)
-            p = _by_bootstrap(view, pairs, resampling) if len(pairs) else p
+        elif view.resampling.resamples:
+            pairs = view.mated if kind == "mated" else view.within_subset(view.reductions.drawn)
+            p = _by_bootstrap(view, pairs) if len(pairs) else p
         chosen = view.is_summarised
         if kind == "mated":  # resampling cannot tell what other such subjects would have shown
             chosen = chosen & ~view.is_dominated
@@ -39,7 +39,7 @@ def _if_independent(distance: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return kolmogorov(distance * np.sqrt(rate(np.outer(sizes, sizes), np.add.outer(sizes, sizes))))
 
 
-def _by_bootstrap(view: View, pairs: Pairs, resampling: Resampling) -> np.ndarray:
+def _by_bootstrap(view: View, pairs: Pairs) -> np.ndarray:
     """Compare the gap between two distribution functions with how far resampling moves that gap."""
     population, cohorts = view.population, view.cohorts
     pairs = pairs[:: len(pairs) // _MOST_PAIRS + 1]
@@ -63,9 +63,9 @@ def _by_bootstrap(view: View, pairs: Pairs, resampling: Resampling) -> np.ndarra
     whole = functions(np.ones((len(population.subject_ids), 1), np.uint8))
     seen = gaps(whole)
 
-    def replicate(batch: Batch) -> Replicates:
-        moved = gaps(functions(batch.halves(len(population.subject_ids))) - whole)
+    def replicate(draws: Draws) -> Replicates:
+        moved = gaps(functions(draws.halves(len(population.subject_ids))) - whole)
         return {"is_as_wide": np.moveaxis(~(moved < seen), -1, 0)}
 
-    is_as_wide = resampling.map(replicate)["is_as_wide"]
+    is_as_wide = view.resampling.map(replicate)["is_as_wide"]
     return np.where(np.isnan(seen[..., 0]), np.nan, p_value(is_as_wide))

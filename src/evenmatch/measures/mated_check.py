@@ -4,58 +4,40 @@ Its FMR is seldom the target there, so a change in its FNMR is no cost of a tran
 read in that dataset's own audit.
 """
 
-from collections.abc import Callable
+from collections.abc import Collection
 
 import numpy as np
-import xarray as xr
 
-from evenmatch.measures.fairness import Weights
 from evenmatch.measures.intervals import ENDS, Values
 from evenmatch.measures.resampling import Resampling
-from evenmatch.measures.variables import VARIABLES
+from evenmatch.measures.summaries import Weighting
 from evenmatch.measures.verification import Verification
 from evenmatch.measures.view import View, stack
-from evenmatch.scoring.reductions import ORIGINAL, Scores
-from evenmatch.scoring.thresholds import OperatingPoints
-
-_PREFIX = "mated_check_"
+from evenmatch.scoring.reductions import Scores
 
 
-def with_mated_check(
-    results: xr.Dataset, score: Callable[[OperatingPoints], Scores], resampling: Resampling
-) -> xr.Dataset:
-    """`score` compares the other dataset's samples, under the same variants."""
-    thresholds = results["threshold"].sel(subset="all")
-    wanted = [one for one in np.unique(thresholds).tolist() if np.isfinite(one)]
-    if not wanted:
-        return results
-    mated = score(OperatingPoints(thresholds=tuple(wanted)))
+def mated_check(
+    mated: Scores, thresholds: np.ndarray, names: Collection[str], resampling: Resampling
+) -> Values:
+    """`mated` was scored at each distinct one of `thresholds` (variant, point), lowest first."""
+    wanted = np.unique(thresholds[np.isfinite(thresholds)]).tolist()
     # As the scores are held: rounded, and with distances turned.
-    held = dict(zip(wanted, mated.variants[ORIGINAL].threshold[0, -len(wanted) :], strict=True))
-    checks = {
-        name: Verification(View(mated, reductions, 0), Weights(), resampling)
-        for name, reductions in mated.variants.items()
-    }
-    specs = {n.removeprefix(_PREFIX): v for n, v in VARIABLES.items() if n.startswith(_PREFIX)}
+    held = dict(zip(wanted, mated.original.threshold[0], strict=True))
+    views = (View(mated, reductions, 0, resampling) for reductions in mated.variants.values())
+    checks = [Verification(view, Weighting()) for view in views]
 
-    def at(point: xr.DataArray) -> Values:
-        old, *new = (held.get(one, np.nan) for one in point.values.tolist())
-        before, by_variant = checks[ORIGINAL].at(old), []
-        for check, threshold in zip(checks.values(), [old, *new], strict=True):
-            is_original = check is checks[ORIGINAL]
-            after, kept = (before, before) if is_original else map(check.at, (threshold, old))
+    def at(point: np.ndarray) -> Values:
+        old, *new = (held.get(one, np.nan) for one in point.tolist())
+        before, by_variant = checks[0].at(old), []
+        for check, threshold in zip(checks, [old, *new], strict=True):
+            after, kept = (
+                (before, before) if check is checks[0] else map(check.at, (threshold, old))
+            )
             found = after.values | after.changes(before)
             found |= {f"fmr{end}": found[f"fmr{end}"].diagonal() for end in ENDS}
             found |= {f"old_threshold_{name}": value for name, value in kept.values.items()}
-            is_blank = {name: np.isnan(threshold) and found[name].dtype != bool for name in specs}
-            by_variant.append({n: found[n] * np.nan if is_blank[n] else found[n] for n in specs})
+            is_blank = {name: np.isnan(threshold) and found[name].dtype != bool for name in names}
+            by_variant.append({n: found[n] * np.nan if is_blank[n] else found[n] for n in names})
         return stack(by_variant)
 
-    values = stack([at(point) for point in thresholds.T], axis=1)
-    variables = {
-        _PREFIX + name: (spec.dims, values[name], {"long_name": spec.meaning})
-        for name, spec in specs.items()
-    }
-    return results.assign(variables).assign_coords(
-        mated_cohort=np.array(mated.population.cohorts, object)
-    )
+    return stack([at(point) for point in thresholds.T], axis=1)

@@ -7,8 +7,8 @@ import numpy as np
 from evenmatch.jit import kernel
 from evenmatch.measures.chance import LEVEL
 from evenmatch.measures.changes import Estimates
-from evenmatch.measures.intervals import Z, rate, with_ends
-from evenmatch.measures.resampling import Batch, Replicates, Resampling, p_value
+from evenmatch.measures.intervals import ENDS, Z, rate, with_ends
+from evenmatch.measures.resampling import Draws, Replicates, p_value
 from evenmatch.measures.view import View
 from evenmatch.scoring.cosines import Cosines
 
@@ -16,20 +16,15 @@ _NAME = "net_clustering"
 _MOST_RESAMPLES = 256  # each replicate reads every subject's vector
 
 
-def net_clustering(view: View, cosines: Cosines | None, resampling: Resampling) -> Estimates:
+def net_clustering(view: View, cosines: Cosines | None) -> Estimates:
     """Scores without embeddings give NaN."""
-    population, cohorts = view.population, view.cohorts
-    blank = np.asarray(np.nan)
-    found = with_ends(_NAME, blank, blank, blank) | {
-        f"{_NAME}_chance": blank,
-        f"{_NAME}_p_value": blank,
-    }
+    population, cohorts, resampling = view.population, view.cohorts, view.resampling
+    found = {_NAME + end: np.asarray(np.nan) for end in (*ENDS, "_chance", "_p_value")}
     if cosines is None or view.is_summarised.sum() < 2:
         return Estimates(found, {})
     rows = np.flatnonzero(view.members & view.is_summarised[population.cohort])
-    found[_NAME] = value = _share(_sums(cosines, rows, population.cohort, cohorts)[None], cosines)[
-        0
-    ]
+    [value] = _share(_sums(cosines, rows, population.cohort, cohorts)[None], cosines)
+    found[_NAME] = value
     if not resampling.resamples:
         return Estimates(found, {})
 
@@ -47,9 +42,9 @@ def net_clustering(view: View, cosines: Cosines | None, resampling: Resampling) 
         parts = [np.equal(labels, one).astype(np.float32) @ sums for one in range(cohorts)]
         return _share(np.stack(parts, axis=1).astype(float), cosines)
 
-    def replicate(batch: Batch) -> Replicates:
-        is_kept = batch.halves(len(population.subject_ids))[present].T
-        dealt = batch.generator().permuted(np.tile(cohort, (batch.size, 1)), axis=1)
+    def replicate(draws: Draws) -> Replicates:
+        is_kept = draws.halves(len(population.subject_ids))[present].T
+        dealt = draws.generator().permuted(np.tile(cohort, (draws.size, 1)), axis=1)
         return {
             _NAME: share_of(np.where(is_kept, cohort, cohorts), subjects),
             "dealt": share_of(dealt, firsts),

@@ -42,8 +42,10 @@ def gallery_sizes(gallery: Gallery, population: Population) -> np.ndarray | None
     return sizes
 
 
-def projected_fpir(view: View, values: Values, sizes: np.ndarray) -> Values:
+def projected_fpir(view: View, values: Values) -> Values:
     """Measure it on as much of the rally's gallery as has the wanted mix, and go on from there."""
+    if (sizes := view.gallery) is None:
+        return {}
     population, is_wanted = view.population, sizes > 0
     if view.reductions.searches is None:
         most = 1 - ((1 - values["fmr_high"][:, is_wanted]) ** sizes[is_wanted]).prod(axis=1)

@@ -22,12 +22,12 @@ class Resampling:
     workers: Workers = field(default_factory=Workers)
 
     @property
-    def batches(self) -> list["Batch"]:
+    def batches(self) -> list["Draws"]:
         count = self.resamples and max(self.resamples, LEAST_RESAMPLES)
         starts = range(0, count, _BATCH)
-        return [Batch(self.seed, start, min(_BATCH, count - start)) for start in starts]
+        return [Draws(self.seed, start, min(_BATCH, count - start)) for start in starts]
 
-    def map(self, work: Callable[["Batch"], Replicates]) -> Replicates:
+    def map(self, work: Callable[["Draws"], Replicates]) -> Replicates:
         """Join, along the first axis, what `work` gives for each batch of replicates."""
         parts = self.workers.run_here(work, self.batches)
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -37,15 +37,15 @@ class Resampling:
     ) -> np.ndarray:
         """(replicate, width). Narrow draws take less time than starting threads would."""
 
-        def one(batch: Batch) -> np.ndarray:
-            return work(batch.generator(), batch.size)
+        def one(draws: Draws) -> np.ndarray:
+            return work(draws.generator(), draws.size)
 
         run = self.workers.run_here if width > _NARROW else map
         return np.concatenate(list(run(one, self.batches)))
 
 
 @dataclass(frozen=True)
-class Batch:
+class Draws:
     seed: int
     start: int
     size: int

@@ -4,18 +4,24 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
-from evenmatch.measures import fairness
+from evenmatch.measures import summaries
 from evenmatch.measures.bootstrap import Bootstrap
 from evenmatch.measures.changes import Estimates
 from evenmatch.measures.errors import Errors
-from evenmatch.measures.fairness import CELLS, FNMRS, SUMMARIES, WITHIN, RateSet, Weights
-from evenmatch.measures.intervals import Values, with_ends
-from evenmatch.measures.resampling import Batch, Replicates, Resampling
+from evenmatch.measures.intervals import ENDS, Values, with_ends
+from evenmatch.measures.resampling import Draws, Replicates
 from evenmatch.measures.subject_counts import SubjectCounts
-from evenmatch.measures.variables import AT_OLD_THRESHOLD, MARGINAL
+from evenmatch.measures.summaries import CELLS, FNMRS, SUMMARIES, WITHIN, RateSet, Weighting
 from evenmatch.measures.view import View
 from evenmatch.scoring.thresholds import ENOUGH_ERRORS
+
+_RECHECKED = ("garbe", "fdr", "ineq", "ineq_within", "pooled_fmr", "pooled_fnmr", "fnmr")
+AT_OLD_THRESHOLD = ["false_matches", "fmr"]
+AT_OLD_THRESHOLD += [
+    name + kind + end for name in _RECHECKED for kind in ("", "_change") for end in ENDS
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +73,7 @@ def _flippable(counts: SubjectCounts) -> np.ndarray:
 @dataclass(frozen=True, eq=False)
 class Verification:
     view: View
-    weights: Weights
-    resampling: Resampling
+    weights: Weighting
 
     def points(self, original: list[Point] | None) -> list[Point]:
         """One for each operating point. Pass the original's to get a variant's changes from it."""
@@ -101,20 +106,20 @@ class Verification:
         values = errors.rates | self._judged(errors) | {"threshold": np.asarray(threshold)}
         point = Point(values, {}, errors)
 
-        def replicate(batch: Batch) -> Replicates:
+        def replicate(draws: Draws) -> Replicates:
             if target is not None:
-                thresholds = self._bootstrap.thresholds(batch, target)
+                thresholds = self._bootstrap.thresholds(draws, target)
             else:
-                thresholds = (given or {}).get(batch.start, np.full(batch.size, threshold))
-            point.thresholds[batch.start] = thresholds
-            rates, chosen = self._bootstrap.rates(batch, thresholds), self.view.is_summarised
+                thresholds = (given or {}).get(draws.start, np.full(draws.size, threshold))
+            point.thresholds[draws.start] = thresholds
+            rates, chosen = self._bootstrap.rates(draws, thresholds), self.view.is_summarised
             fmr = rates.pop("fmr")[:, chosen][..., chosen]
-            return rates | fairness.summaries(fmr, rates["fnmr"][:, chosen], self.weights)
+            return rates | summaries.summaries(fmr, rates["fnmr"][:, chosen], self.weights)
 
         has_changes = len(self.view.scores.variants) > 1
-        if has_changes and self.resampling.resamples and np.isfinite(threshold):
+        if has_changes and self.view.resampling.resamples and np.isfinite(threshold):
             self._bootstrap.prepare()
-            point.replicates.update(self.resampling.map(replicate))
+            point.replicates.update(self.view.resampling.map(replicate))
         return point
 
     @cached_property
@@ -123,13 +128,13 @@ class Verification:
 
     def _judged(self, errors: Errors) -> Values:
         """The summaries, and the tests of whether the summarised cohorts differ."""
-        chosen, resampling = self.view.is_summarised, self.resampling
+        chosen, resampling = self.view.is_summarised, self.view.resampling
         is_dominated = self.view.has_dominant_subjects
 
         def of_fmrs(is_wanted: np.ndarray) -> RateSet:
             rivals = errors.cells.rivals(is_wanted, resampling)
             one, other = np.nonzero(errors.cells.distinct(is_wanted))
-            repeats = np.where(self.view.is_directed | (one == other), 1, 2)
+            repeats = np.where(self.view.scores.is_directed | (one == other), 1, 2)
             return RateSet(rivals, repeats, rivals.p_value)
 
         def tested(counts: SubjectCounts) -> np.ndarray:
@@ -142,7 +147,7 @@ class Verification:
             WITHIN: of_fmrs(np.diag(chosen)),
             FNMRS: RateSet(misses, np.ones(len(misses.rates), int), tested(errors.misses)),
         }
-        return fairness.judged_summaries(sets, self.weights) | {
+        return summaries.judged_summaries(sets, self.weights) | {
             "fmr_p_value": sets[WITHIN].p_value,
             "fnmr_p_value": sets[FNMRS].p_value,
             "gfrr_p_value": tested(errors.rejects),
@@ -153,15 +158,14 @@ class Verification:
 
 def _marginals(errors: Errors) -> Values:
     """Each `by` column's own table, one after another along the level dims."""
-    population = errors.view.population
-    tables = [errors.merged(population.by_column(column)[1]) for column in population.levels]
+    levels = errors.view.population.levels.values()
+    tables = [errors.merged(pd.factorize(np.array(names, object))[0]) for names in levels]
     ends = np.cumsum([0, *(len(table["fnmr"]) for table in tables)])
     found: Values = {}
-    for name, rank in MARGINAL.items():
-        is_count = errors.rates[name].dtype.kind == "i"
-        joined = np.full((ends[-1],) * rank, 0 if is_count else np.nan)
+    for name, whole in errors.by_cohort.items():
+        joined = np.full((ends[-1],) * whole.ndim, 0 if whole.dtype.kind == "i" else np.nan)
         for table, start, stop in zip(tables, ends, ends[1:], strict=False):
-            joined[(slice(start, stop),) * rank] = table[name]
+            joined[(slice(start, stop),) * whole.ndim] = table[name]
         found[f"marginal_{name}"] = joined
     return found
 

@@ -1,12 +1,13 @@
 """One variant's reductions on one subset: what each statistic starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from evenmatch.jit import kernel
 from evenmatch.measures.intervals import Values
+from evenmatch.measures.resampling import Resampling
 from evenmatch.measures.subject_counts import SubjectCounts
 from evenmatch.population import UNLABELLED, Population
 from evenmatch.scoring import design
@@ -31,6 +32,9 @@ class View:
     scores: Scores
     reductions: Reductions
     subset: int
+    resampling: Resampling = field(default_factory=Resampling)
+    gallery: np.ndarray | None = None  # each cohort's size in the user's own
+    quality: np.ndarray | None = None  # orders the samples from worst to best
 
     @property
     def population(self) -> Population:
@@ -67,12 +71,6 @@ class View:
         return np.asarray(self.reductions.histogram[self.subset])
 
     @cached_property
-    def is_directed(self) -> bool:
-        """Whether a cell's row is the probe's cohort, and its column the reference's."""
-        knows_sides = self.scores.comparisons is None or self.scores.probe_comparisons is not None
-        return self.population.is_reference is not None and knows_sides
-
-    @cached_property
     def is_reference(self) -> np.ndarray:
         roles = self.population.is_reference
         return np.zeros(len(self.population), bool) if roles is None else roles
@@ -102,7 +100,7 @@ class View:
     def listed_shares(self) -> tuple[np.ndarray, np.ndarray]:
         """As `shares`, up to a factor, modelled from how often a list names each subject."""
         p, q = self.comparisons.sum(axis=2)
-        return (p, q) if self.is_directed else (p + q, p + q)
+        return (p, q) if self.scores.is_directed else (p + q, p + q)
 
     @cached_property
     def comparisons(self) -> np.ndarray:

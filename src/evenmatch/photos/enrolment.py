@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -17,12 +16,10 @@ from evenmatch.matchers.recognition import RecognitionNetwork
 from evenmatch.matchers.schema import Recognizer
 from evenmatch.photos.decoding import NotEnrolled, decode
 from evenmatch.photos.detection import Face, FaceFinder
+from evenmatch.photos.measuring import Measurer
 from evenmatch.photos.warping import resize, square_view, template_view, warp
 from evenmatch.population import ENROLLED
 from evenmatch.quality import MEASURES, Assessor
-
-if TYPE_CHECKING:
-    from evenmatch.quality.assessment import Assessment
 
 _NO_TEMPLATE = "the matcher made no template"
 _BLANK = 2  # grey levels of standard deviation, which a flat image's noise stays under
@@ -54,7 +51,7 @@ def enrol(
     locator = matcher.locator if matcher.needs_face else assessor and assessor.locator
     with _LOADING:
         finder = locator and _finder(locator)
-        assess = assessor and _assessment(assessor, threading.get_ident())
+        assess = assessor and _measurer(assessor, threading.get_ident())
         network = _network(engine) if isinstance(engine, Embedder) else None
         if isinstance(engine, Plugin):
             engine.instance()
@@ -91,11 +88,9 @@ def enrol(
 
 
 @lru_cache(maxsize=256)
-def _assessment(assessor: Assessor, thread: int) -> "Assessment":
+def _measurer(assessor: Assessor, thread: int) -> Measurer:
     """OpenCV's networks are not thread-safe, so each thread has its own."""
-    from evenmatch.quality.assessment import Assessment  # which builds on this package
-
-    return Assessment(assessor)
+    return Measurer(assessor)
 
 
 def _crop(photo: np.ndarray, face: Face | None, settings: Recognizer) -> np.ndarray:

@@ -7,8 +7,8 @@ from typing import Any
 
 from evenmatch.errors import InputError
 from evenmatch.matchers.loading import PREPARATION_VERSION, Locator, Matcher
+from evenmatch.matchers.networks import DETECTOR, MESH, NETWORKS, SEGMENTER
 from evenmatch.matchers.schema import Detector
-from evenmatch.matchers.sources import DETECTOR, MESH, SEGMENTER, SOURCES
 from evenmatch.matchers.weights import Weights, digest, how_to_get, models_folder
 from evenmatch.quality.gate import BACKGROUND, Gate
 
@@ -56,7 +56,7 @@ def load_assessor(matcher: Matcher, gate: Gate | None = None) -> Assessor:
 
 
 def _find(name: str, folders: Sequence[Path]) -> Weights | None:
-    file = Path(SOURCES[name].file)
+    file = Path(NETWORKS[name].file)
     paths = (folder / each for folder in folders for each in (file, file.with_stem(name)))
     return next((Weights.at(path) for path in paths if path.is_file()), None)
 
@@ -65,6 +65,6 @@ def _required(name: str, folders: Sequence[Path]) -> Weights:
     if weights := _find(name, folders):
         return weights
     raise InputError(
-        f"The quality gate needs {SOURCES[name].file}. {how_to_get(name)} "
+        f"The quality gate needs {NETWORKS[name].file}. {how_to_get(name)} "
         "Or do without the gate: `--gate none`."
     )

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from evenmatch.errors import InputError
-from evenmatch.inputs.cohorts import find_column, source_of
+from evenmatch.inputs.cohorts import faulty_rows, find_column, source_of
 from evenmatch.inputs.numbers import to_numbers
 from evenmatch.inputs.tables import read_table
 from evenmatch.inputs.text import as_text
@@ -54,7 +54,6 @@ _VERDICTS = {
     **dict.fromkeys(("no", "n", "false", "0", "fail", "failed"), False),
     "": None,
 }
-_MOST_LISTED = 20
 
 
 def read_ofiq(path: str | Path, labels: pd.DataFrame, gate: Gate | None = None) -> pd.DataFrame:
@@ -83,14 +82,9 @@ def vendor_checks(labels: pd.DataFrame, column: str) -> pd.DataFrame:
     """Read one check, named after its column, from yes/no, true/false, 1/0 or pass/fail."""
     column = find_column(labels, column)
     words = pd.Series(as_text(labels[column]), labels.index, "str").str.casefold()
-    if len(unknown := words[~words.isin(_VERDICTS)]):
-        raise InputError(
-            *(
-                f"{source_of(labels)}, row {row}, column {column}: {word!r} is neither a pass nor "
-                "a fail. Use yes/no, true/false, 1/0 or pass/fail, or leave it blank."
-                for row, word in unknown.head(_MOST_LISTED).items()
-            )
-        )
+    why = "{cell!r} is neither a pass nor a fail. Use yes/no, true/false, 1/0 or pass/fail"
+    if problems := faulty_rows(labels, ~words.isin(_VERDICTS), column, why):
+        raise InputError(*problems)
     return words.astype(object).map(_VERDICTS).astype("boolean").to_frame(column)
 
 

@@ -60,7 +60,7 @@ _PASSPORT = {
 CHECKS: Mapping[str, Mapping[str, Check]] = {"default": _CAPTURE, "icao": _CAPTURE | _PASSPORT}
 
 
-class Limit(Document):
+class Bounds(Document):
     """Written as a bare number, as `off`, or as `{min: ..., max: ...}`."""
 
     min: FiniteFloat | None = None
@@ -71,14 +71,14 @@ class Limit(Document):
 
 
 def _spell_out(limit: object) -> object:
-    if isinstance(limit, Mapping | Limit):
+    if isinstance(limit, Mapping | Bounds):
         return limit
     return {"off": True} if limit is False or limit == "off" else {"bound": limit}
 
 
 class Gate(Document):
     profile: Annotated[Literal["default", "icao"], ANY_CASE] = "default"
-    limits: dict[str, Annotated[Limit, BeforeValidator(_spell_out)]] = Field(default={})
+    limits: dict[str, Annotated[Bounds, BeforeValidator(_spell_out)]] = Field(default={})
     """By the name of a check or a measure. One that the profile lacks becomes a further check."""
 
     @property
@@ -124,7 +124,22 @@ def left_out(checks: pd.DataFrame) -> list[str]:
     return [BACKGROUND] if BACKGROUND in checks and checks[BACKGROUND].isna().all() else []
 
 
-def _limited(check: Check, limit: Limit, key: str) -> Check:
+def order_by_margin(gate: Gate, measures: pd.DataFrame) -> np.ndarray:
+    """How far each sample lies inside its tightest check, in that measure's standard deviations."""
+    margins = {}
+    for name, check in gate.checks.items():
+        values = measures[check.measure]
+        margins[name] = np.minimum(values - check.min, check.max - values) / (values.std() or 1)
+    table = pd.DataFrame(margins)
+    return table.drop(columns=left_out(table)).fillna(-np.inf).min(axis=1).to_numpy(float)
+
+
+def order_by_failures(checks: pd.DataFrame) -> np.ndarray:
+    """For another tool's verdicts: the more checks a sample does not pass, the worse."""
+    return checks.to_numpy(bool, na_value=False).sum(axis=1).astype(float)
+
+
+def _limited(check: Check, limit: Bounds, key: str) -> Check:
     bounds = limit.model_dump(include={"min", "max"}, exclude_none=True)
     if limit.bound is not None:
         if math.isfinite(check.min) == math.isfinite(check.max):

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenmatch.measures.chance import LEVEL
-from evenmatch.report import wording
+from evenmatch.verdicts import wording
 
 
 def render(name: str, folder: Path, **values: Any) -> None:

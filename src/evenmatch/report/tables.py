@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from evenmatch.measures.variables import AUDIT
+from evenmatch import variables
 
+AUDIT = variables.AUDIT.split()
 NAMING = ("dataset", "matcher", "fitted_on", "role", "synthetic")
 TABLES = {
     (): "summary",
@@ -42,7 +43,9 @@ def tables(audits: Sequence[xr.Dataset]) -> dict[str, pd.DataFrame]:
             if "probe_level" in own:
                 table = table[table["marginal_nonmated_pairs"] > 0]
             naming = pd.DataFrame({key: results.attrs[key] for key in NAMING}, table.index)
-            parts.setdefault(TABLES[own], []).append(pd.concat([naming, table], axis=1))
+            parts.setdefault(TABLES.get(own, "_by_".join(own)), []).append(
+                pd.concat([naming, table], axis=1)
+            )
     return {name: pd.concat(frames, ignore_index=True) for name, frames in parts.items()}
 
 
@@ -50,8 +53,8 @@ def as_json(results: xr.Dataset) -> dict[str, Any]:
     """Attrs, then each coordinate and variable with its dims. NaN and infinity become null."""
 
     def described(names: Any) -> dict[str, Any]:
-        variables = {str(name): results.variables[name] for name in names}
-        return {name: {"dims": v.dims, "data": plain(v.values)} for name, v in variables.items()}
+        found = {str(name): results.variables[name] for name in names}
+        return {name: {"dims": v.dims, "data": plain(v.values)} for name, v in found.items()}
 
     return results.attrs | {
         "coords": described(results.coords),

@@ -1,29 +1,26 @@
 """Everything that a run leaves for people and programs to read."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from evenmatch.inputs.exports import write_csv
+from evenmatch.population import AUDIT, FOLD, SAME_SET
 from evenmatch.report import plot
 from evenmatch.report.pages import data_url, render
 from evenmatch.report.tables import NAMING, as_json, plain, tables
-from evenmatch.report.wording import Slice, number
-from evenmatch.roles import AUDIT, FOLD
-from evenmatch.storage.store import FORMAT, slug
+from evenmatch.storage import datasets, files
+from evenmatch.storage.store import FORMAT, Facts, slug
 from evenmatch.verdicts.findings import Finding, findings, sufficiency
-from evenmatch.verdicts.limits import NOT_MET, LimitCheck, by_limit, limit_finding
-
-if TYPE_CHECKING:
-    from evenmatch.transforms import Transform
-
-Limits = Mapping[tuple[str, str], Sequence[LimitCheck]]  # by dataset and matcher
+from evenmatch.verdicts.judgement import Judgement
+from evenmatch.verdicts.limits import NOT_MET, LimitCheck, by_limit, gravest, limit_finding
+from evenmatch.verdicts.wording import Slice, number
 
 _SUMMARISED = ("pooled_fmr", "pooled_fnmr", "garbe", "fdr", "ineq", "ineq_within")
 
@@ -33,19 +30,40 @@ class Report:
     """Holds no faces, ids or paths."""
 
     title: str
-    audits: Sequence[xr.Dataset]  # the main one first
-    transforms: dict[str, "Transform"] = field(default_factory=dict)  # by their file's name
+    judged: Sequence[Judgement]  # the main audit first
     contracts: Sequence[dict[str, Any]] = ()
-    limits: Limits = field(default_factory=dict)
-    advice: Sequence[Finding] = ()  # on the transforms that the first screen is about
     provenance: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def audits(self) -> list[xr.Dataset]:
+        return [one.results for one in self.judged]
+
+    @property
+    def transforms(self) -> dict[str, Any]:
+        """Those that were fitted here, by their files' names."""
+        return {
+            ".".join(
+                map(slug, (attrs["dataset"], attrs["matcher"], transform.method, "npz"))
+            ): transform
+            for one in self.judged
+            if (attrs := one.results.attrs)["role"] == SAME_SET and attrs["fitted_on"]
+            for transform in one.transforms
+        }
+
+    @property
+    def limits(self) -> dict[tuple[str, str], Sequence[LimitCheck]]:
+        judged = ((one.results.attrs, one.limits) for one in self.judged if one.limits)
+        return {(attrs["dataset"], attrs["matcher"]): checks for attrs, checks in judged}
 
     @property
     def is_synthetic(self) -> bool:
         return any(results.attrs["synthetic"] for results in self.audits)
 
     def findings(self) -> list[Finding]:
-        return [*findings(self.audits[0]), *self.advice]
+        """With advice on the main audit's transforms, or on a transform in use for each rally."""
+        is_fitted = self.audits[0].attrs["fitted_on"]
+        advised = self.judged[:1] if is_fitted else [one for one in self.judged if one.is_watched]
+        return [*findings(self.audits[0]), *(said for one in advised for said in one.advice)]
 
     def limit_findings(self) -> list[Finding]:
         return [
@@ -71,27 +89,23 @@ class Report:
         rows = [["Dataset", "Variant", "Threshold", "FMR", "FNMR", "GARBE", "FDR", "INEQ", "INEQ*"]]
         for results in self.audits:
             attrs = results.attrs
-            name = (
-                attrs["dataset"]
-                + f", {attrs['matcher']}" * has_several
-                + f" ({attrs['role']})" * (attrs["role"] != AUDIT)
-            )
+            name = attrs["dataset"] + f", {attrs['matcher']}" * has_several
+            name += f" ({attrs['role']})" * (attrs["role"] != AUDIT)
             first = Slice(results)
             # A threshold that was given for the original says nothing of how a variant compares.
             for one in [first, *first.at_equal_fmr().variants()[1:]]:
-                values = [one.summary(key) for key in _SUMMARISED]
-                rows.append(
-                    [
-                        name if one.variant == "original" else "",
-                        one.variant,
-                        number(one["threshold"], 4),
-                        *values,
-                    ]
-                )
+                values = [number(one["threshold"], 4), *map(one.summary, _SUMMARISED)]
+                rows.append([name * (one is first), one.variant, *values])
         return rows
 
-    def write(self, folder: Path) -> None:
-        """`report.html`, `results.json`, and the folders of tables, figures and transforms."""
+    def write(self, folder: Path, stored: Sequence[str] = ()) -> Facts:
+        """Write the page, results, tables, figures and transforms, and return their gist.
+
+        `stored` says where each audit's results already are as Zarr, since copying is quicker.
+        """
+        for place, results in enumerate(self.audits):
+            target = str(folder / zarr_name(place, results))
+            files.copy_folder(stored[place], target) if stored else datasets.save(results, target)
         for name in ("tables", "figures"):
             (folder / name).mkdir()
         for name, table in tables(self.audits).items():
@@ -129,14 +143,19 @@ class Report:
             (folder / "figures" / f"{name}.{kind}.svg").write_bytes(content)
             return data_url(content)
 
-        render(
-            "report.html",
-            folder,
-            report=self,
-            figure=figure,
-            findings_of=findings,
-            sufficiency_of=sufficiency,
-        )
+        helpers = {"figure": figure, "findings_of": findings, "sufficiency_of": sufficiency}
+        render("report.html", folder, report=self, **helpers)
+        return {
+            "is_synthetic": self.is_synthetic,
+            "summary": self.summary(),
+            "headlines": [one.headline for one in self.findings()],
+            "notes": self.audits[0].attrs["notes"],
+            "limits": [[one.headline, one.detail] for one in self.limit_findings()],
+            "verdict": gravest(row["verdict"] for row in rows),
+            "breaches": self.breaches(),
+            "heat_map": f"figures/{name_of(self.audits[0])}.fmr_matrix.svg",
+            "rallies": [],
+        }
 
     def detailed(self) -> list[xr.Dataset]:
         """One audit for each dataset and matcher: the others differ only in their transforms."""

@@ -3,43 +3,43 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from evenmatch.catalog.plans import Plan
+from evenmatch.catalog.sources import Source
 from evenmatch.errors import InputError
-from evenmatch.matchers import load_matcher
 from evenmatch.quality import load_assessor
+from evenmatch.rally import as_rally, whereabouts
 from evenmatch.runs.folder import RunFolder
-from evenmatch.runs.home import forgotten
 from evenmatch.storage import files
-from evenmatch.studies.plans import Plan
-from evenmatch.studies.sources import Source
+from evenmatch.storage.home import forgotten
+from evenmatch.storage.store import code_digest
 
 PATIENCE_SECONDS = 3600
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Snapshot:
     signature: str
     incomplete: tuple[str, ...]  # the rallies that lack a file that they name
 
 
-def sight(plan: Plan) -> Sighting:
+def snapshot(plan: Plan) -> Snapshot:
     stamps = {source.name: _stamps(source) for source in plan.sources}
     transform = plan.study.transform and _stamp(files.join(plan.base, plan.study.transform))
     datasets = [source.dataset for source in plan.sources]
-    settings = plan.study, datasets, plan.store, version("evenmatch")
+    settings = plan.study, datasets, plan.store, code_digest()
     signature = files.fingerprint(stamps, _networks(plan), transform, settings, forgotten())
     incomplete = (s.name for s in plan.sources if s.dataset.pattern and None in stamps[s.name])
-    return Sighting(signature, tuple(incomplete))
+    return Snapshot(signature, tuple(incomplete))
 
 
 def _networks(plan: Plan) -> list[str]:
     found = []
     with suppress(InputError):  # the run itself will say what is missing
         for name in plan.matchers() if any(source.has_photos for source in plan.sources) else ():
-            matcher = load_matcher(plan.matcher_entry(name).use)
+            matcher = plan.matcher(name)
             found.append(matcher.fingerprint)
             if plan.study.gate:
                 found.append(load_assessor(matcher, plan.study.gate).fingerprint)
@@ -57,7 +57,7 @@ class Logbook:
         name = files.fingerprint(self.plan.name)
         return RunFolder(self.plan.output).private / "seen" / f"{name}.json"
 
-    def entry(self, seen: Sighting) -> dict[str, Any]:
+    def entry(self, seen: Snapshot) -> dict[str, Any]:
         entry: dict[str, Any] = files.read_json(self._path) or {}
         if entry.get("signature") != seen.signature:
             files.write_json(
@@ -65,17 +65,17 @@ class Logbook:
             )
         return entry
 
-    def ending(self, seen: Sighting) -> int | None:
+    def ending(self, seen: Snapshot) -> int | None:
         """The exit status of the run on these very inputs, unless it has to be made again."""
         entry, folder = self.entry(seen), RunFolder(self.plan.folder)
         is_lost = "published" in entry and not folder.holds(entry["published"])
         return None if is_lost else entry.get("status")
 
-    def awaited(self, seen: Sighting) -> tuple[str, ...]:
+    def awaited(self, seen: Snapshot) -> tuple[str, ...]:
         """After an hour with no change, the missing files are taken as missing for good."""
         return seen.incomplete if time.time() - self.entry(seen)["since"] < PATIENCE_SECONDS else ()
 
-    def close(self, seen: Sighting, status: int, *, is_published: bool) -> None:
+    def close(self, seen: Snapshot, status: int, *, is_published: bool) -> None:
         published = (
             {"published": RunFolder(self.plan.folder).record["fingerprint"]} if is_published else {}
         )
@@ -83,10 +83,10 @@ class Logbook:
 
 
 def _stamps(source: Source) -> list[Any]:
-    locations = source.inputs()
+    locations = source.locations()
     with suppress(InputError):
-        if source.has_photos and (manifest := replace(source).manifest) is not None:
-            locations += filter(None, source.photo_locations(manifest))
+        if source.has_photos and (manifest := replace(source).read_manifest()) is not None:
+            locations += filter(None, whereabouts(as_rally(manifest))["photo"])
     return [_stamp(location) for location in locations]
 
 

@@ -4,27 +4,31 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import pandas as pd
 
+from evenmatch.catalog.plans import Plan
+from evenmatch.catalog.trials import RallyReference
 from evenmatch.errors import InputError
 from evenmatch.inputs.exports import write_csv
 from evenmatch.report.pages import data_url, render
-from evenmatch.report.wording import summary
 from evenmatch.runs.folder import RunFolder
 from evenmatch.runs.remeasuring import COLUMNS, rates_at
 from evenmatch.storage import files
-from evenmatch.verdicts.limits import NOT_MET
+from evenmatch.storage.store import Facts, Reference, code_digest
+from evenmatch.transforms import Transform
+from evenmatch.verdicts.judgement import Judgement
+from evenmatch.verdicts.limits import NOT_MET, by_limit
+from evenmatch.verdicts.wording import Slice, summary
 
 PAGE, TABLE = "index.html", "drift.csv"
 
 
 @dataclass(frozen=True, eq=False)
-class Standing:
+class RallyRates:
     """One rally at the frozen threshold."""
 
     rally: str
@@ -51,7 +55,7 @@ class Standing:
 class Series:
     title: str
     threshold: float
-    runs: list[Standing]
+    runs: list[RallyRates]
     is_synthetic: bool
 
     @property
@@ -96,9 +100,8 @@ def runs_under(folder: Path) -> list[RunFolder]:
     found = {
         RunFolder(path.parent) for place in places for path in folder.glob(f"{place}.evenmatch")
     }
-    whole = [
-        run for run in found if run.record.get("is_whole") and run.path.parent.name != "history"
-    ]
+    whole = [run for run in found if run.record.get("is_whole") and run.record["facts"]["rallies"]]
+    whole = [run for run in whole if run.path.parent.name != "history"]
     return sorted(whole, key=lambda run: run.with_history()[0].record["time"])
 
 
@@ -115,12 +118,12 @@ def compare(
     for (study, matcher, _), members in grouped.items():
         frozen = _frozen(members) if threshold is None else threshold
         names = [rally["rally"] for _, rally in members]
-        standings = [
-            _standing(run, rally, frozen, into, is_named=names.count(rally["rally"]) == 1)
+        rates = [
+            _rally_rates(run, rally, frozen, into, is_named=names.count(rally["rally"]) == 1)
             for run, rally in members
         ]
         is_synthetic = any(run.record["facts"]["is_synthetic"] for run, _ in members)
-        series.append(Series(f"{study}, {matcher}", frozen, standings, is_synthetic))
+        series.append(Series(f"{study}, {matcher}", frozen, rates, is_synthetic))
 
     def write(staging: Path) -> dict[str, Any]:
         render(
@@ -136,12 +139,8 @@ def compare(
         return {}
 
     index = RunFolder(into, "index.json")
-    fingerprint = files.fingerprint(
-        [(one.title, one.threshold, [vars(run) for run in one.runs]) for one in series]
-    )
     with index.locked():
-        if not index.holds(fingerprint):
-            index.publish(fingerprint, write, keeps_history=False)
+        index.publish(series, write, keeps_history=False)
     return series
 
 
@@ -149,10 +148,52 @@ def _frozen(members: list[tuple[RunFolder, dict[str, Any]]]) -> float:
     """The study's fixed threshold, or else the one that its first rally had when first audited."""
     if members[-1][1]["is_fixed"]:
         return float(members[-1][1]["threshold"])
-    return first_threshold([run for run, _ in members], members[-1][1])
+    return _first_threshold([run for run, _ in members], members[-1][1])
 
 
-def first_threshold(
+def drift_record(
+    plan: Plan,
+    judged: Judgement,
+    identity: str | None,
+    scores: Reference,
+    embeddings: Sequence[Reference],
+) -> Facts:
+    """What is needed to measure a rally again at another threshold."""
+    study, results = plan.study, judged.results
+    return {
+        "rally": results.attrs["dataset"],
+        "matcher": results.attrs["matcher"],
+        "identity": identity,
+        "threshold": (study.threshold or [float(results["threshold"][0, 0, 0])])[0],
+        "target": study.fmr[:1],
+        "is_fixed": bool(study.threshold),
+        "scores": [plan.store.location(scores), scores.fingerprint],
+        "embeddings": [*map(plan.store.location, embeddings)],
+        "settings": study.model_dump(include={"alpha", "beta", "resamples", "seed"}),
+        "after_transform": {
+            x.fingerprint: float(Slice(results, x.method)["threshold"]) for x in judged.transforms
+        },
+        "limits": [(own[0].verdict, str(own[0])) for own in by_limit(judged.limits)],
+        "remarks": [finding.headline for finding in judged.advice],
+    }
+
+
+def frozen_threshold(
+    plan: Plan, rally: RallyReference, identity: str | None, transforms: Sequence[Transform]
+) -> float | None:
+    """Where rallies keep coming, limits are judged at the threshold that would be in use."""
+    study, is_watched = plan.study, any(x.dataset.pattern for x in plan.rallies[rally.dataset])
+    if not is_watched or not study.limits.model_dump(exclude_none=True):
+        return None
+    if study.threshold:
+        return study.threshold[0]
+    like = {"matcher": rally.matcher, "identity": identity, "target": study.fmr[:1]}
+    in_use = transforms[0].fingerprint if study.transform else None
+    first = _first_threshold(runs_under(plan.study_folder), like, in_use)
+    return None if math.isnan(first) else first
+
+
+def _first_threshold(
     runs: Sequence[RunFolder], like: dict[str, Any], transform: str | None = None
 ) -> float:
     """The runs' first for this matcher and target, after the transform if one is named."""
@@ -171,12 +212,10 @@ def first_threshold(
     return next(filter(math.isfinite, found), math.nan)
 
 
-def _standing(
+def _rally_rates(
     run: RunFolder, rally: dict[str, Any], threshold: float, into: Path, *, is_named: bool
-) -> Standing:
-    measured = files.fingerprint(
-        rally["scores"][1], rally["settings"], threshold, version("evenmatch")
-    )
+) -> RallyRates:
+    measured = files.fingerprint(rally["scores"][1], rally["settings"], threshold, code_digest())
     cache = run.private / "frozen" / f"{measured}.json"
     rows, remarks = files.read_json(cache), rally["remarks"]
     if rows is None:
@@ -189,4 +228,4 @@ def _standing(
     # Format 1 recorded only the limits that were not met.
     about, breaches = f"{rally['rally']}, {rally['matcher']}:", run.record["facts"]["breaches"]
     limits = rally.get("limits", [(NOT_MET, one) for one in breaches if one.startswith(about)])
-    return Standing(name, run.record["time"], link, limits, remarks, rows)
+    return RallyRates(name, run.record["time"], link, limits, remarks, rows)

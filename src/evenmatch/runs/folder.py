@@ -1,4 +1,4 @@
-"""A run's folder: taking turns in it, publishing into it, and reading results back.
+"""A run's folder: taking turns in it, and publishing into it.
 
 It lists the files that evenmatch wrote. No other file is ever moved, replaced or deleted, and
 results that a different run replaces move to `history`.
@@ -10,16 +10,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from filelock import FileLock, Timeout
 
-from evenmatch.errors import InputError, suggest
+from evenmatch.errors import InputError
 from evenmatch.storage import files
-from evenmatch.storage.store import FORMAT, checksum, refuse_newer
-
-if TYPE_CHECKING:
-    import xarray as xr
+from evenmatch.storage.store import FORMAT, Facts, checksum, code_digest, refuse_newer
 
 HISTORY, PRIVATE = "history", ".evenmatch"
 USUAL_FILES = ("report.html", "results.json", "results.zarr", "samples.csv")
@@ -86,13 +83,14 @@ class RunFolder:
         )
 
     def publish(
-        self,
-        fingerprint: str,
-        write: Callable[[Path], dict[str, Any]],
-        *,
-        keeps_history: bool = True,
-    ) -> None:
-        """Have `write` fill an empty folder, then move its files in. It returns the run's facts."""
+        self, inputs: Any, write: Callable[[Path], Facts], *, keeps_history: bool = True
+    ) -> bool:
+        """Have `write` fill an empty folder and give the run's facts, then move its files in.
+
+        Returns False, and does nothing, if what is here was made from these inputs by this code.
+        """
+        if self.holds(fingerprint := files.fingerprint(code_digest(), inputs)):
+            return False
         staging = self.staging
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir()
@@ -113,6 +111,7 @@ class RunFolder:
             self.note(record | {"is_whole": True})
         finally:
             shutil.rmtree(staging, ignore_errors=True)
+        return True
 
     def note(self, record: dict[str, Any]) -> None:
         files.write_json(self.private / self.ledger, record)
@@ -145,40 +144,3 @@ def _move(names: list[str], origin: Path, target: Path) -> None:
     for name in names:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         (origin / name).replace(target / name)
-
-
-def open_results(
-    folder: str | Path,
-    *,
-    dataset: str | None = None,
-    matcher: str | None = None,
-    fitted_on: str | None = None,
-) -> "xr.Dataset":
-    """Read the results that a command wrote into `folder`.
-
-    A study may hold several audits. This gives its main one (the first held-out dataset, under the
-    first matcher), unless `dataset`, `matcher` or `fitted_on` names another.
-
-    Raises:
-        InputError: the folder holds no whole results, or none by those names.
-    """
-    from evenmatch.storage.datasets import load
-
-    run = RunFolder(Path(folder).parent if Path(folder).name == "results.zarr" else Path(folder))
-    audits = (files.read_json(run.path / "results.json") or {}).get("audits")
-    if not audits or not (record := run.record).get("is_whole", True):
-        raise InputError(f"{folder} holds no finished run of evenmatch.")
-    for key, name in {"dataset": dataset, "matcher": matcher, "fitted_on": fitted_on}.items():
-        known = [audit[key] for audit in audits]
-        if name is not None and name not in known:
-            raise InputError(
-                f"{folder} has no {key} {name!r}. {suggest(name, dict.fromkeys(known))}"
-            )
-        audits = [audit for audit in audits if name in (None, audit[key])]
-    zarr = audits[0]["zarr"]
-    for name, expected in record.get("files", {}).items():
-        path = run.path / name
-        # A missing chunk would read as zeros.
-        if name.startswith(f"{zarr}/") and (not path.is_file() or checksum(str(path)) != expected):
-            raise InputError(f"{path} is missing or damaged. Run the study again to restore it.")
-    return load(str(run.path / zarr))

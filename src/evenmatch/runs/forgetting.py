@@ -13,7 +13,8 @@ from evenmatch.report.faces import CANDIDATES_PAGE, REVIEW_PAGE
 from evenmatch.runs.folder import RunFolder
 from evenmatch.storage import files
 from evenmatch.storage.photos import forget_photos
-from evenmatch.storage.store import SUBJECTS, Store, checksum
+from evenmatch.storage.store import SUBJECTS, checksum
+from evenmatch.transforms import load_transform
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Removal:
 
 def removals(subject: str, runs: Sequence[tuple[Path, str]]) -> list[Removal]:
     """What holds the subject in these run folders and stores. Source files are never listed."""
-    stores = [Store(root) for root in dict.fromkeys(root for _, root in runs)]
+    stores = dict.fromkeys(root for _, root in runs)
     return [
         *(removal for store in stores for removal in _in_store(subject, store)),
         *(removal for folder in _folders(runs) for removal in _in_folder(subject, folder)),
@@ -32,8 +33,6 @@ def removals(subject: str, runs: Sequence[tuple[Path, str]]) -> list[Removal]:
 
 
 def transforms_fitted_on(subject: str, runs: Sequence[tuple[Path, str]]) -> list[Path]:
-    from evenmatch.transforms import load_transform
-
     paths = [
         f.path / name
         for f in _folders(runs)
@@ -55,11 +54,11 @@ def _folders(runs: Sequence[tuple[Path, str]]) -> list[RunFolder]:
     ]
 
 
-def _in_store(subject: str, store: Store) -> Iterator[Removal]:
+def _in_store(subject: str, store: str) -> Iterator[Removal]:
     """Scores mix subjects, so a run's outputs go whole. The next run makes them again without."""
-    photos, names = set(), files.listing(f"{store.root}/runs")
+    photos, names = set(), files.listing(f"{store}/runs")
     for run in sorted({name.split("/")[0] for name in names}):
-        place = f"{store.root}/runs/{run}"
+        place = f"{store}/runs/{run}"
         if subject in (register := files.read_json(f"{place}/{SUBJECTS}") or {}):
             photos |= set(register[subject])
             yield Removal(
@@ -67,7 +66,7 @@ def _in_store(subject: str, store: Store) -> Iterator[Removal]:
             )
     if count := forget_photos(store, subject, photos, is_dry_run=True):
         do = partial(forget_photos, store, subject, photos, is_dry_run=False)
-        yield Removal(f"{store.root}/photos: {count} templates and quality rows", do)
+        yield Removal(f"{store}/photos: {count} templates and quality rows", do)
 
 
 def _in_folder(subject: str, folder: RunFolder) -> Iterator[Removal]:

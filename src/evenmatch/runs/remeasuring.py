@@ -5,18 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from evenmatch.errors import InputError
-from evenmatch.measures.results import Settings, measure
-from evenmatch.report.wording import Slice
-from evenmatch.scoring.embedded import Embedded
+from evenmatch.scoring.embedded import score_embeddings, variants_of
 from evenmatch.scoring.reductions import ORIGINAL, Scores
 from evenmatch.scoring.settling import Tail
 from evenmatch.scoring.thresholds import OperatingPoints
-from evenmatch.storage.datasets import load_stage
-from evenmatch.storage.scores import load_scores
+from evenmatch.stages.measure import Settings, statistics
+from evenmatch.stages.stored import load_scores
+from evenmatch.storage import datasets
 from evenmatch.storage.store import is_intact
+from evenmatch.verdicts.wording import Slice
 from evenmatch.workers import Workers
 
 COLUMNS = ["measure", "cohort", "value", "low", "high"]
@@ -26,7 +25,9 @@ _BY_COHORT = ("fmr", "fnmr", "compliance_rate", "failure_to_enrol_rate")
 
 def rates_at(rally: dict[str, Any], threshold: float) -> list[list[Any]]:
     """Rows of `COLUMNS`. `rally` is an entry of a published run's facts."""
-    audit = Slice(measure(_scores_at(rally, threshold), Settings(**rally["settings"])))
+    audit = Slice(
+        statistics(_scores_at(rally, threshold), Settings(**rally["settings"]), Workers())
+    )
     places: list[tuple[str, str, tuple[int, ...]]] = [(name, "", ()) for name in _POOLED]
     for name in filter(audit.__contains__, _BY_COHORT):
         places += [(name, one, (k,) * audit[name].ndim) for k, one in enumerate(audit["cohort"])]
@@ -43,15 +44,16 @@ def _scores_at(rally: dict[str, Any], threshold: float) -> Scores:
     if not is_intact(location, fingerprint) or not all(map(is_intact, rally["embeddings"])):
         raise InputError("Its scores have left the store. Run it again to compare it.")
     scores = load_scores(location)
-    threshold, original = scores.scale.sign * threshold, scores.variants[ORIGINAL]
+    threshold, original = scores.scale.sign * threshold, scores.original
     points, is_kept = OperatingPoints(thresholds=(threshold,)), threshold >= original.floor.max()
 
     if rally["embeddings"] and scores.comparisons is None:
-        parts = [load_stage("embeddings", one)[0]["embedding"] for one in rally["embeddings"]]
-        embedded = Embedded.of(np.concatenate(parts), pd.DataFrame(), scores.population)
-        variants = embedded.variants([], Workers())
+        parts = [
+            datasets.load(f"{one}/embeddings.zarr")["embedding"] for one in rally["embeddings"]
+        ]
+        variants = variants_of(np.concatenate(parts), [], Workers())
         if not is_kept:
-            return embedded.score(variants, points)
+            return score_embeddings(variants, scores.population, points)
         cosines = variants[ORIGINAL]
         error = cosines.float32_error(np.flatnonzero(scores.population.is_enrolled))
         Tail(original.tail, error, cosines.of).settle(threshold)

@@ -1,15 +1,15 @@
 """Scoring every pair of embeddings, or every probe against every reference."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Protocol
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from evenmatch import limits
 from evenmatch.population import Population
 from evenmatch.scoring import design
-from evenmatch.scoring.blocks import Layout, thin_factor
+from evenmatch.scoring.blocks import ScoringOrder, factors_of
 from evenmatch.scoring.cosines import Cosines
 from evenmatch.scoring.floors import Floors, floors_for, refuse_long_tail
 from evenmatch.scoring.reductions import (
@@ -28,6 +28,9 @@ from evenmatch.scoring.thresholds import OperatingPoints
 from evenmatch.scoring.tiles import TILE, Block, Tally, reduce_block, rescored
 from evenmatch.workers import Workers
 
+if TYPE_CHECKING:
+    from evenmatch.scoring.stored_pass import StoredPass
+
 _PILOT_SAMPLES = 1024
 _MOST_PILOT_STEP = 12
 _SEARCH_SCORES = 2**22
@@ -35,26 +38,17 @@ _SEARCH_SCORES = 2**22
 Sums = tuple[np.ndarray, np.ndarray]  # histogram and moments, by (subset, cell)
 
 
-class Keeper(Protocol):
-    """Runs the main pass in a store, which keeps finished tasks and the full matrix."""
-
-    def __call__(
-        self, blocks: Sequence[Block], layout: Layout, *, is_retry: bool
-    ) -> list[list[Tally]]: ...
-
-
 def score_all_pairs(
     by_name: Mapping[str, Cosines],
     population: Population,
     points: OperatingPoints,
     *,
-    keeper: Keeper | None = None,
-    tile: int = TILE,
+    stored: "StoredPass | None" = None,
 ) -> Scores:
     """Reduce the original scores and each variant's in one pass. Counts are those of float64."""
     cosines, variants = by_name[ORIGINAL], list(by_name.values())
-    layout, workers = Layout.of(population), cosines.workers
-    errors = np.array([variant.float32_error(layout.order) for variant in variants])
+    order, workers = ScoringOrder.of(population), cosines.workers
+    errors = np.array([variant.float32_error(order.rows) for variant in variants])
     mated = design.pairs_with_equal(population.subject, population)
     pairs = _pairs_by_cell(population)
     points = points.settled(pairs[0].sum())
@@ -74,20 +68,20 @@ def score_all_pairs(
     def by_slot(floors: list[Floors]) -> np.ndarray:
         return np.array([one.by_slot(pairs.shape[1]) for one in floors]) - 4 * errors[:, None]
 
-    def blocks(layout: Layout, floors: np.ndarray, tile: int) -> list[Block]:
-        unit = cosines.unit(layout.order)
-        sides = layout.sides([variant.rescoring for variant in variants], tile)
-        return [Block(unit, rows, columns, layout.slots, floors, tile) for rows, columns in sides]
+    def blocks(order: ScoringOrder, floors: np.ndarray, tile: int) -> list[Block]:
+        unit = cosines.unit(order.rows)
+        sides = order.sides([variant.rescoring for variant in variants], tile)
+        return [Block(unit, rows, columns, order.slots, floors, tile) for rows, columns in sides]
 
     def main_pass(floors: np.ndarray, *, is_retry: bool) -> list[list[Tally]]:
-        if keeper:
-            return keeper(blocks(layout, floors, tile), layout, is_retry=is_retry)
-        return workers.run_here(reduce_block, blocks(layout, floors, tile), "Scoring")
+        if stored:
+            return stored(blocks(order, floors, TILE), order, is_retry=is_retry)
+        return workers.run_here(reduce_block, blocks(order, floors, TILE), "Scoring")
 
     # A pilot over a sample of the rows tells how deep the tail must reach.
-    pilot = layout.every(min(max(len(layout.order) // _PILOT_SAMPLES, 2), _MOST_PILOT_STEP))
+    pilot = order.every(min(max(len(order.rows) // _PILOT_SAMPLES, 2), _MOST_PILOT_STEP))
     nothing = np.full((len(variants), pairs.size), np.inf)
-    tallies = workers.run_here(reduce_block, blocks(pilot, nothing, tile // 2 or 1))
+    tallies = workers.run_here(reduce_block, blocks(pilot, nothing, TILE // 2 or 1))
     guess = floors_from(_sums(tallies, nothing.shape, population), is_pilot=True)
     tallies = main_pass(by_slot(guess), is_retry=False)
     sums = _sums(tallies, nothing.shape, population)
@@ -95,14 +89,14 @@ def score_all_pairs(
     if not _reach(tallies, by_slot(floors)):
         tallies = main_pass(by_slot(floors) - errors[:, None], is_retry=True)
 
-    spots = design.pairs_with_equal(
-        design.spot_keys(population, pairs[0, : len(population.cohorts)]), population
+    drawn = design.pairs_with_equal(
+        design.draw_keys(population, pairs[0, : len(population.cohorts)]), population
     )
-    is_nonmated = population.subject[spots[0]] != population.subject[spots[1]]
+    is_nonmated = population.subject[drawn[0]] != population.subject[drawn[1]]
     reduced: list[Reductions] = []
     for place, variant in enumerate(variants):
         own = [task.pop(0) for task in tallies]
-        kept, depth = _joined(own, layout.order, workers), _depth(own, pairs.shape) + errors[place]
+        kept, depth = _joined(own, order.rows, workers), _depth(own, pairs.shape) + errors[place]
         del own
         tail = Tail(kept, errors[place], variant.of)
         thresholds = tail.thresholds(population, points, pairs, floors[place])
@@ -116,7 +110,7 @@ def score_all_pairs(
                 mated_scores,
                 kept,
                 floor,
-                variant.of(spots[0][is_nonmated], spots[1][is_nonmated]),
+                variant.of(drawn[0][is_nonmated], drawn[1][is_nonmated]),
                 *thresholds,
                 _searches(variant, population, mated_scores, kept, depth),
             )
@@ -192,11 +186,11 @@ def _search(cosines: Cosines, log: SearchLog, subset: int, probes: np.ndarray) -
     if not len(probes) or not len(gallery):
         return
     references = cosines.unit(gallery)
-    thin = thin_factor(cosines.rescoring, gallery, is_left=False)
+    factors = factors_of(cosines.rescoring, gallery, is_left=False)
 
     def search(rows: np.ndarray) -> None:
-        own = thin_factor(cosines.rescoring, rows, is_left=True)
-        scores = rescored(cosines.unit(rows) @ references.T, own, thin, slice(None), slice(None))
+        own = factors_of(cosines.rescoring, rows, is_left=True)
+        scores = rescored(cosines.unit(rows) @ references.T, own, factors, slice(None), slice(None))
         log.redo(subset, rows, gallery, scores)
 
     parts = np.array_split(probes, len(probes) * len(gallery) // _SEARCH_SCORES + 2)

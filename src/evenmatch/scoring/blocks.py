@@ -7,26 +7,26 @@ from itertools import combinations_with_replacement, pairwise
 import numpy as np
 
 from evenmatch.population import Population
+from evenmatch.scoring.cosines import Rescoring
 from evenmatch.scoring.reductions import slot_table
-from evenmatch.scoring.rescoring import Rescoring
-from evenmatch.scoring.tiles import Side, Thin
+from evenmatch.scoring.tiles import Factors, Side
 
 _SPANS_A_BATCH = 12  # gives some 80 tasks, each of a second or more once a batch is large
 _MOST_TILES_A_SPAN = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class ScoringOrder:
     """Samples by batch, group and subject. A batch is a role or a rally, and no task spans two."""
 
     population: Population
-    order: np.ndarray
+    rows: np.ndarray
     batch: np.ndarray
     group: np.ndarray
     slots: np.ndarray
 
     @classmethod
-    def of(cls, population: Population) -> "Layout":
+    def of(cls, population: Population) -> "ScoringOrder":
         group, slots = slot_table(population)
         batch = population.rally if population.is_reference is None else population.is_reference
         batch = np.zeros(len(population), int) if batch is None else batch.astype(int)
@@ -34,11 +34,11 @@ class Layout:
         order = order[population.is_enrolled[order]]
         return cls(population, order, batch[order], group[order], slots)
 
-    def every(self, step: int) -> "Layout":
+    def every(self, step: int) -> "ScoringOrder":
         order, batch, group = (
-            np.ascontiguousarray(x[::step]) for x in (self.order, self.batch, self.group)
+            np.ascontiguousarray(x[::step]) for x in (self.rows, self.batch, self.group)
         )
-        return Layout(self.population, order, batch, group, self.slots)
+        return ScoringOrder(self.population, order, batch, group, self.slots)
 
     @property
     def first_column(self) -> int:
@@ -70,12 +70,12 @@ class Layout:
             yield from (slice(a, min(a + span, stop)) for a in range(start, stop, span))
 
     def _side(self, span: slice, rescorings: Sequence[Rescoring | None], *, is_left: bool) -> Side:
-        rows = self.order[span]
-        thin = [thin_factor(change, rows, is_left=is_left) for change in rescorings]
-        return Side(span.start, self.group[span], self.population.subject[rows], thin)
+        rows = self.rows[span]
+        factors = [factors_of(change, rows, is_left=is_left) for change in rescorings]
+        return Side(span.start, self.group[span], self.population.subject[rows], factors)
 
 
-def thin_factor(change: Rescoring | None, rows: np.ndarray, *, is_left: bool) -> Thin | None:
+def factors_of(change: Rescoring | None, rows: np.ndarray, *, is_left: bool) -> Factors | None:
     if change is None:
         return None
     factor = change.left if is_left else change.right

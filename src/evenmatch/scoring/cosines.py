@@ -6,12 +6,23 @@ import numpy as np
 
 from evenmatch.jit import kernel
 from evenmatch.scoring.reductions import Pairs
-from evenmatch.scoring.rescoring import Rescoring
 from evenmatch.workers import Workers
 
 _GRID = 2.0**40
 _PAIRS_A_JOB = 2**15
 _ROWS_A_JOB = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Rescoring:
+    """score[i, j] = (cosine[i, j] + left[i] @ right[j]) * scale[i] * scale[j], in float64.
+
+    A tile of transformed scores then costs a thin product on top of the original tile.
+    """
+
+    left: np.ndarray
+    right: np.ndarray
+    scale: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +33,9 @@ class Cosines:
     workers: Workers = field(default_factory=Workers)
 
     def of(self, probe: np.ndarray, reference: np.ndarray) -> Pairs:
+        return Pairs(probe, reference, self.scores(probe, reference))
+
+    def scores(self, probe: np.ndarray, reference: np.ndarray) -> np.ndarray:
         exact = np.empty(len(probe))
 
         def score(start: int) -> None:
@@ -34,7 +48,7 @@ class Cosines:
             exact[start : start + _PAIRS_A_JOB] = on_grid(scores)
 
         self.workers.run_here(score, range(0, len(probe), _PAIRS_A_JOB))
-        return Pairs(probe, reference, exact)
+        return exact
 
     def unit(self, rows: np.ndarray) -> np.ndarray:
         """The rows at unit length, in float32."""

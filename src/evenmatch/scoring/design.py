@@ -8,8 +8,8 @@ from evenmatch import limits
 from evenmatch.jit import kernel
 from evenmatch.population import Population
 
-_SPOTS_A_COHORT = 20_000
-_SPOTS_IN_ALL = 200_000
+_DRAWN_A_COHORT = 20_000
+_DRAWN_IN_ALL = 200_000
 
 
 def shares(population: Population, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,9 +54,9 @@ def mated_pairs_per_subject(population: Population, members: np.ndarray) -> np.n
     return (p * q - (q if population.is_reference is None else 0)).astype(np.int64)
 
 
-def spot_keys(population: Population, within_cohort_pairs: np.ndarray) -> np.ndarray:
+def draw_keys(population: Population, within_cohort_pairs: np.ndarray) -> np.ndarray:
     """Key the samples so that the pairs with equal keys are a random sample of each cohort's."""
-    wanted = min(_SPOTS_A_COHORT, _SPOTS_IN_ALL // len(population.cohorts))
+    wanted = min(_DRAWN_A_COHORT, _DRAWN_IN_ALL // len(population.cohorts))
     choices = within_cohort_pairs // wanted + 1
     draws = np.empty(len(population))
     draws[np.argsort(population.subject, kind="stable")] = np.random.default_rng(0).random(

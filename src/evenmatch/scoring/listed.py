@@ -81,17 +81,17 @@ def score_listed(
     deeper = replace(points, targets=(*points.targets, _DEEPEST_FMR))
     floors = floors_for(counts.histogram, population, deeper, scale, also_above=also_above)
     refuse_long_tail(counts.histogram, pairs, floors, scale)
-    keys = design.spot_keys(population, pairs[0, : len(population.cohorts)])
+    keys = design.draw_keys(population, pairs[0, : len(population.cohorts)])
     if not listed.names_subjects:
         keys = np.full(len(population), -1)
     (group, slots), by_slot = slot_table(population), floors.by_slot(pairs.shape[1])
     log = SearchLog(population, counts.mated) if is_complete else None
-    tail, spots = [], []
+    tail, drawn = [], []
     for chunk in _chunks(listed, population, sign):
         scored = Pairs(*chunk[:3])
-        is_high, is_spot = _sift(*chunk, group, slots, by_slot, keys)
+        is_high, is_drawn = _sift(*chunk, group, slots, by_slot, keys)
         tail.append(scored[is_high])
-        spots.append(scored[is_spot])
+        drawn.append(scored[is_drawn])
         limits.KEPT_PAIRS.enforce(sum(map(len, tail)), "Non-mated pairs")
         if log:
             for subset in range(len(pairs)):
@@ -104,7 +104,7 @@ def score_listed(
         counts.mated,
         kept,
         floors.pooled,
-        Pairs.join(spots),
+        Pairs.join(drawn),
         *Tail(kept).thresholds(population, points, pairs, floors),
         log.searches if log else None,
     )
@@ -136,7 +136,7 @@ def _chunks(listed: Listed, population: Population, sign: int) -> Iterator[Chunk
             is_used = is_enrolled[chunk.probe] & is_enrolled[chunk.reference]
             if is_reference is not None:
                 is_used &= is_reference[chunk.probe] != is_reference[chunk.reference]
-            chunk = Chunk(*(column[is_used] for column in chunk))
+            chunk = chunk.only(is_used)
         yield chunk if sign == 1 else chunk._replace(score=-chunk.score)
 
 
@@ -258,10 +258,10 @@ def _sift(
     floors: np.ndarray,
     keys: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    is_high, is_spot = np.zeros(len(score), np.bool_), np.zeros(len(score), np.bool_)
+    is_high, is_drawn = np.zeros(len(score), np.bool_), np.zeros(len(score), np.bool_)
     for pair in range(len(score)):
         one, other = probe[pair], reference[pair]
         if not is_mated[pair]:
             is_high[pair] = score[pair] > floors[slots[group[one], group[other]]]
-            is_spot[pair] = (keys[one] == keys[other]) & (keys[one] >= 0)
-    return is_high, is_spot
+            is_drawn[pair] = (keys[one] == keys[other]) & (keys[one] >= 0)
+    return is_high, is_drawn

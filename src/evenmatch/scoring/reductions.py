@@ -105,7 +105,7 @@ class Reductions:
     mated: Pairs  # every mated pair
     tail: Pairs  # the highest non-mated pairs; exact wherever a threshold is near
     floor: np.ndarray  # (subset,): the tail lacks no pair that scores above this
-    spots: Pairs  # a random sample of within-cohort non-mated pairs
+    drawn: Pairs  # a random sample of within-cohort non-mated pairs
     threshold: np.ndarray  # (subset, operating point); NaN where the target is unsupported
     cohort_threshold: np.ndarray  # (subset, operating point, cohort)
     searches: Searches | None  # None unless every probe met every reference
@@ -127,6 +127,17 @@ class Scores:
     # probe, the mated ones, and the non-mated ones within the cohort, on either side.
     failed: np.ndarray | None = None
     failed_to_enrol: np.ndarray | None = None  # (sample,), where a list leaves other samples out
+    is_fitting_set: bool = False  # a transform among the variants was fitted on these very people
+
+    @property
+    def original(self) -> Reductions:
+        return self.variants[ORIGINAL]
+
+    @property
+    def is_directed(self) -> bool:
+        """Whether a cell's row is the probe's cohort, and its column the reference's."""
+        knows_sides = self.comparisons is None or self.probe_comparisons is not None
+        return self.population.is_reference is not None and knows_sides
 
     @property
     def has_no_template(self) -> np.ndarray:

@@ -26,6 +26,7 @@ class OperatingPoints:
     targets: tuple[float, ...] = ()
     thresholds: tuple[float, ...] = ()
     wants_usual: bool = False  # the usual targets are still to be added before the thresholds
+    wants_match: bool = False  # variants would have no target at which to be compared
     is_matched: bool = False  # the one target is the original's FMR at the first threshold
 
     @classmethod
@@ -33,7 +34,7 @@ class OperatingPoints:
         targets, thresholds = _numbers(target_fmr, "target FMR"), _numbers(threshold, "threshold")
         if wrong := [target for target in targets if not 0 < target < 1]:
             raise InputError(f"A target FMR lies between 0 and 1, as 0.001 does; got {wrong[0]:g}.")
-        return cls(targets, thresholds)
+        return cls(targets, thresholds, wants_match=bool(thresholds and not targets))
 
     def __len__(self) -> int:
         return len(self.targets) + len(self.thresholds)

@@ -15,7 +15,7 @@ TILE = 2048
 _STRIP = 512
 _buffers = threading.local()
 
-Thin = tuple[np.ndarray, np.ndarray]  # a variant's thin factor and scale, a row a sample
+Factors = tuple[np.ndarray, np.ndarray]  # a variant's thin factor and scale, a row a sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Side:
     start: int
     group: np.ndarray
     subject: np.ndarray
-    thin: Sequence[Thin | None]  # one for each variant; None for the original
+    factors: Sequence[Factors | None]  # one for each variant; None for the original
 
     def __len__(self) -> int:
         return len(self.group)
@@ -71,9 +71,11 @@ def reduce_block(block: Block) -> list[Tally]:
             np.matmul(left[down], right[across].T, out=cosines)
             if packed is not None:
                 pack(cosines, packed, down.start - tile[0].start, across.start - tile[1].start)
-            for counter, *thin in zip(counters, rows.thin, columns.thin, strict=True):
+            for counter, *factors in zip(counters, rows.factors, columns.factors, strict=True):
                 counter.add(
-                    rescored(cosines, thin[0], thin[1], down, across, out=changed), down, across
+                    rescored(cosines, factors[0], factors[1], down, across, out=changed),
+                    down,
+                    across,
                 )
         if packed is not None:
             top, edge = (
@@ -123,8 +125,8 @@ class _Counter:
 
 def rescored(
     cosines: np.ndarray,
-    rows: Thin | None,
-    columns: Thin | None,
+    rows: Factors | None,
+    columns: Factors | None,
     down: slice,
     across: slice,
     *,

@@ -2,17 +2,21 @@
 
 import atexit
 import hashlib
+import io
 import json
 import os
 import posixpath
 import tempfile
 import uuid
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import fsspec
+import numpy as np
 from fsspec.core import url_to_fs
 
 from evenmatch.errors import InputError
@@ -91,6 +95,21 @@ def write_json(location: str | Path, content: Any) -> None:
     write(location, json.dumps(content).encode())
 
 
+def write_arrays(location: str, arrays: dict[str, np.ndarray]) -> None:
+    np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
+    write(location, content.getvalue())
+
+
+def read_arrays(location: str) -> dict[str, np.ndarray] | None:
+    """None if the file is missing or fails its checksums."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(read(location))) as archive:
+            members = {name.removesuffix(".npy"): archive.read(name) for name in archive.namelist()}
+    except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, RuntimeError):
+        return None
+    return {name: np.load(io.BytesIO(content)) for name, content in members.items()}
+
+
 def listing(folder: str) -> list[str]:
     """Every file below the folder, relative to it."""
     system, path = filesystem(folder)
@@ -129,21 +148,24 @@ def local_copy(location: str) -> Path:
 
 
 def fingerprint(*parts: Any) -> str:
-    """A digest of arrays, tables and whatever JSON can hold."""
+    """A digest of arrays, Datasets, dataclasses, documents and whatever JSON can hold."""
 
     def plain(value: Any) -> Any:
+        if hasattr(value, "data_vars"):
+            return {name: array.values for name, array in value.variables.items()}, value.attrs
         if hasattr(value, "model_dump"):
             return value.model_dump(mode="json")
-        if hasattr(value, "columns"):
-            return {name: value[name].to_numpy() for name in value.columns}
+        if is_dataclass(value):
+            return [getattr(value, field.name) for field in fields(value) if field.compare]
         if getattr(value, "ndim", 0) and value.dtype.kind in "biuf":
-            flat = value.ravel()
-            return [value.dtype.str, value.shape, hashlib.sha256(flat.view("u1")).hexdigest()]
+            return value.dtype.str, value.shape, digest_of(value.ravel().view("u1"))
         return value.tolist() if hasattr(value, "tolist") else repr(value)
 
-    return hashlib.sha256(json.dumps(parts, default=plain, sort_keys=True).encode()).hexdigest()[
-        :32
-    ]
+    return digest_of(json.dumps(parts, default=plain, sort_keys=True).encode())
+
+
+def digest_of(content: Any) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def digest(location: str) -> str:
@@ -151,5 +173,8 @@ def digest(location: str) -> str:
     system, path = filesystem(location)
     if system.isdir(path):
         return fingerprint({name: digest(f"{location}/{name}") for name in listing(location)})
-    with system.open(path) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    try:
+        with system.open(path) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"{location}: {error.strerror or 'No such file'}.") from None

@@ -4,34 +4,41 @@ import re
 import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from evenmatch.errors import InputError
 from evenmatch.storage import files
 
-FORMAT = 1
+FORMAT = 2
 DONE, PENDING, PARTS, SUBJECTS = "done.json", "pending.json", "parts", "subjects.json"
 
 Facts = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Output:
-    """A stage's folder in the store. `facts` are small, and hold no ids or paths."""
+class Reference:
+    """A stage's output in the store. It names no path or person, so Prefect may see it."""
 
-    location: str
+    stage: str
+    about: tuple[str, ...]  # the dataset, then the matcher and whatever else tells outputs apart
     fingerprint: str
-    facts: Facts
-    is_reused: bool
+    is_new: bool = field(default=False, compare=False)  # this run made it
+
+    @property
+    def name(self) -> str:
+        return ", ".join((*self.about, self.stage))
 
 
 @dataclass(frozen=True)
 class Store:
     root: str
+    run: str  # the folder in it that holds one run's outputs
 
-    def open(self) -> "Store":
+    def open(self) -> None:
         """Create the store for its owner alone, or check that this release can read it."""
         if not files.is_url(self.root):
             Path(self.root).mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -44,36 +51,66 @@ class Store:
             )
         else:
             files.write_json(marker, {"format": FORMAT})
-        return self
+
+    def location(self, reference: Reference) -> str:
+        return f"{self.root}/runs/{self.run}/{slug('.'.join(reference.about))}/{reference.stage}"
+
+    def facts(self, reference: Reference) -> Facts:
+        """What its stage had to say. Facts are small, and hold no ids or paths."""
+        return files.read_json(f"{self.location(reference)}/{DONE}")["facts"]
 
     def keep(
-        self, place: str, inputs: Any, make: Callable[[str], Facts], *, keeps_parts: bool = False
-    ) -> Output:
-        """Return the output at `place`. Unless it was made from `inputs`, `make` writes it anew.
+        self,
+        stage: str,
+        about: tuple[str, ...],
+        inputs: Any,
+        make: Callable[[str], Facts],
+        *,
+        keeps_parts: bool = False,
+    ) -> Reference:
+        """Unless this code has made the output from `inputs` before, `make` writes it anew.
 
         The mark of completion is written last. What `make` leaves under `parts` survives a crash,
         and with `keeps_parts` it also survives a change of inputs.
         """
-        location, fingerprint = f"{self.root}/{place}", files.fingerprint(FORMAT, inputs)
-        if not (is_reused := is_intact(location, fingerprint)):
+        fingerprint = files.fingerprint(code_digest(), inputs)
+        location = self.location(Reference(stage, about, fingerprint))
+        if is_new := not is_intact(location, fingerprint):
             _clear(location, fingerprint, keeps_parts=keeps_parts)
             files.write_json(f"{location}/{PENDING}", fingerprint)
             done = {"format": FORMAT, "fingerprint": fingerprint, "facts": make(location)}
             files.write_json(f"{location}/{DONE}", done | {"checksums": checksums(location)})
         for leftover in [PENDING] if keeps_parts else [PENDING, PARTS]:
             files.remove(f"{location}/{leftover}")
-        facts = files.read_json(f"{location}/{DONE}")["facts"]
-        return Output(location, fingerprint, facts, is_reused)
+        return Reference(stage, about, fingerprint, is_new)
 
-    def register(self, run: str, subjects: Iterable[str], photos: Iterable[str]) -> None:
-        """Note whose data a run stores, before it does, so that `forget` can find them."""
-        location = f"{self.root}/{run}/{SUBJECTS}"
+    def holds(self, reference: Reference) -> bool:
+        """Whether all its files are there. Zarr checks their content as it reads them."""
+        location = self.location(reference)
+        done = files.read_json(f"{location}/{DONE}") or {}
+        is_same = done.get("fingerprint") == reference.fingerprint
+        return is_same and done["checksums"].keys() <= set(files.listing(location))
+
+    def register(self, samples: Iterable[tuple[str, str]]) -> None:
+        """Note each subject and photo digest before the run stores them, so that `forget` can."""
+        location = f"{self.root}/runs/{self.run}/{SUBJECTS}"
         known = files.read_json(location) or {}
         merged = {subject: set(digests) for subject, digests in known.items()}
-        for subject, photo in zip(subjects, photos, strict=True):
+        for subject, photo in samples:
             merged.setdefault(subject, set()).update(filter(None, [photo]))
         if (listed := {subject: sorted(digests) for subject, digests in merged.items()}) != known:
             files.write_json(location, listed)
+
+
+@cache
+def code_digest() -> str:
+    """Of this library's source. It is in every fingerprint, so no output outlives its method."""
+    source = sorted(
+        path for path in Path(__file__).parents[1].rglob("*") if path.suffix in (".py", ".html")
+    )
+    return files.fingerprint(
+        version("evenmatch"), [files.digest_of(x.read_bytes()) for x in source]
+    )
 
 
 def _clear(location: str, fingerprint: str, *, keeps_parts: bool) -> None:
@@ -91,9 +128,8 @@ def is_intact(location: str, fingerprint: str | None = None) -> bool:
     if not (done := files.read_json(f"{location}/{DONE}")):
         return False
     refuse_newer(done, location)
-    return fingerprint in (None, done.get("fingerprint")) and done.get("checksums") == checksums(
-        location
-    )
+    is_same = fingerprint in (None, done.get("fingerprint"))
+    return is_same and done.get("checksums") == checksums(location)
 
 
 def checksum(location: str) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from evenmatch.scoring.rescoring import Rescoring
+from evenmatch.scoring.cosines import Rescoring
 from evenmatch.transforms.vectors import blocks
 
 # What is left of a vector is stretched to length 1, but never from shorter than this:

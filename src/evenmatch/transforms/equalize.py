@@ -7,8 +7,9 @@ import numpy as np
 from scipy import optimize, sparse
 from scipy.special import expit, log_softmax, softmax
 
+from evenmatch.scoring.thresholds import largest
 from evenmatch.transforms.correction import Classifier, Correction, Offset
-from evenmatch.transforms.folds import Folds, both_ways, threshold_for
+from evenmatch.transforms.folds import Folds, both_ways
 from evenmatch.transforms.people import People, place_in_run
 from evenmatch.transforms.vectors import paired, principal
 
@@ -51,10 +52,10 @@ def classify(people: People) -> Classifier:
 
 def equalize(
     folds: Folds,
-    bases: Sequence[Correction],
     classifiers: Sequence[Classifier],
     target_fmr: float,
     rng: np.random.Generator,
+    bases: Sequence[Correction],
 ) -> list[Correction]:
     """Add an offset to each fold's linear correction, and to the last, which is everyone's.
 
@@ -69,7 +70,7 @@ def equalize(
 
     scores, _ = folds.scores(bases[:-1])
     fmr = folds.telling_fmr(target_fmr)
-    threshold, strict = (threshold_for(scores, int(len(scores) * f)) for f in (fmr, target_fmr))
+    threshold, strict = (largest(scores, int(len(scores) * f)) for f in (fmr, target_fmr))
     centre, deviation = float(scores.mean()), max(float(scores.std()), 1e-6)
     everything = _Tail(
         (scores - threshold) / deviation, folds.pairs, softmax(densities / temperature, 1), cohort
@@ -93,18 +94,18 @@ def equalize(
 
 @dataclass(frozen=True, eq=False)
 class _Tail:
-    """Non-mated pairs of seats, with how far each score lies above the threshold."""
+    """Non-mated pairs of members, with how far each score lies above the threshold."""
 
     margin: np.ndarray
     pairs: np.ndarray
-    memberships: np.ndarray  # for each seat
-    cohort: np.ndarray  # for each seat
+    memberships: np.ndarray  # for each member
+    cohort: np.ndarray  # for each member
 
     def shifted(self, table: np.ndarray) -> np.ndarray:
         return self.margin + paired(self.memberships @ table, self.memberships, self.pairs)
 
     def highest(self, table: np.ndarray, most: np.ndarray) -> "_Tail":
-        """The `most[a, b]` highest pairs whose first seat is of cohort a, and second of b."""
+        """The `most[a, b]` highest pairs whose first member is of cohort a, and second of b."""
         first, second = self.cohort[self.pairs]
         order = np.argsort(-self.shifted(table))
         cell = (first * len(table) + second).astype(np.uint16)
@@ -115,11 +116,11 @@ class _Tail:
 
     def solve(self, start: np.ndarray, expected: np.ndarray) -> np.ndarray:
         """The table that brings each cell's false matches nearest to those `expected`."""
-        cohorts, seats = len(start), len(self.cohort)
+        cohorts, members = len(start), len(self.cohort)
         first, second = self.cohort[self.pairs]
         # A cell that expects few errors says little, and should not be chased.
         weight = expected / (expected + 10) / cohorts**2
-        row_starts = np.searchsorted(self.pairs[0], np.arange(seats + 1))
+        row_starts = np.searchsorted(self.pairs[0], np.arange(members + 1))
 
         def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
             table = flat.reshape(start.shape)
@@ -127,8 +128,10 @@ class _Tail:
             found = both_ways(first, second, matches, cohorts) + 1
             excess = np.log(found / (expected + 1))
             slope = (4 * weight * excess / found)[first, second] * matches * (1 - matches) / _BLUR
-            by_seats = sparse.csr_array((slope, self.pairs[1], row_starts), shape=(seats, seats))
-            gradient = self.memberships.T @ (by_seats @ self.memberships)
+            by_members = sparse.csr_array(
+                (slope, self.pairs[1], row_starts), shape=(members, members)
+            )
+            gradient = self.memberships.T @ (by_members @ self.memberships)
             return (
                 (weight * excess**2).sum() + _RIDGE * (table**2).mean(),
                 ((gradient + gradient.T) / 2 + 2 * _RIDGE * table / table.size).ravel(),

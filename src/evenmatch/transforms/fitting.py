@@ -11,14 +11,12 @@ from evenmatch.errors import InputError, suggest
 from evenmatch.population import LEAST_SUBJECTS, Population
 from evenmatch.scoring.thresholds import allowed_false_matches
 from evenmatch.transforms import linear
-from evenmatch.transforms.candidates import candidates_for
 from evenmatch.transforms.folds import Folds
-from evenmatch.transforms.judging import Comparison, Trial, trials_of
-from evenmatch.transforms.people import People, Samples
-from evenmatch.transforms.transform import NO_THRESHOLD, Footprint, Transform
+from evenmatch.transforms.judging import Selection, Tried, try_candidates
+from evenmatch.transforms.methods import METHODS, Fitting
+from evenmatch.transforms.people import Labelled, People
+from evenmatch.transforms.transform import NO_THRESHOLD, FittingSet, Transform
 from evenmatch.verdicts.advice import advise, declining
-
-METHODS = ("auto", "svd", "erase", "equalize")
 
 
 def fit_transform(
@@ -40,7 +38,7 @@ def fit_transform(
     Raises InputError for unusable settings or arrays, and with fewer than two cohorts to compare.
     """
     _check_settings(method, target_fmr, fnmr_budget, shuffles, seed)
-    samples = Samples.of(embeddings, population)
+    samples = Labelled.of(embeddings, population)
     is_summarised = population.is_summarised(samples.population.is_enrolled)
     if is_summarised.sum() < 2:
         raise InputError(
@@ -49,25 +47,24 @@ def fit_transform(
         )
     people = samples.people(is_summarised[population.cohort])
     others = (
-        None if mated is None else _mated_people(Samples.of(*mated, people.dimensions), samples)
+        None if mated is None else _mated_people(Labelled.of(*mated, people.dimensions), samples)
     )
 
     rng = np.random.default_rng(seed)
     clustering = linear.clustering_table(people, shuffles, rng)
-    # `svd` has nothing to choose, and needs only enough false matches to place a threshold.
-    count, false_matches = (2, 80) if method == "svd" else (4, 4000)
-    folds = Folds.draw(people, rng, folds=count, pairs_wanted=false_matches / target_fmr)
-    candidates = candidates_for(method, folds, clustering, target_fmr, rng)
+    how = METHODS[method]
+    folds = Folds.draw(people, rng, folds=how.folds, pairs_wanted=how.false_matches / target_fmr)
+    candidates = how.candidates(Fitting(folds, clustering, target_fmr, rng))
     cohorts = tuple(np.array(population.cohorts, object)[is_summarised])
     blocks = Folds.blocks(others, rng) if others and others.mated_pairs.size else None
-    original, *trials = trials_of(candidates, folds, blocks, cohorts, float(target_fmr), seed)
+    original, *tried = try_candidates(candidates, folds, blocks, cohorts, float(target_fmr), seed)
     # The folds meet each of the fitting set's own mated pairs several times, or not at all.
     pairs = [one.mated_pairs.shape[1] for one in (people, others) if one]
     misses = [
         np.nan_to_num(one.fnmr[0]) * n for one, n in zip(original.evidence, pairs, strict=False)
     ]
-    comparison = Comparison(original, trials, fnmr_budget, misses)
-    chosen = comparison.choose(may_decline=method == "auto")
+    selection = Selection(original, tried, fnmr_budget, misses)
+    chosen = selection.choose(may_decline=how.may_decline)
 
     correction = chosen.candidate.correction
     removed = correction.directions[correction.gains == 0]
@@ -85,18 +82,18 @@ def fit_transform(
         is_gentle=is_gentle,
         evidence=tuple(chosen.evidence),
         advice=(
-            declining(_why_none(comparison))
+            declining(_why_none(selection))
             if chosen is original
             else advise(chosen.evidence, budget=fnmr_budget, is_gentle=is_gentle)
         ),
         fitting_notes=tuple(_notes(folds, chosen, target_fmr, is_supported=is_supported)),
-        candidates=comparison.table(chosen),
+        candidates=selection.table(chosen),
         clustering=clustering.assign(is_removed=((people.axes @ removed.T) ** 2).sum(axis=1) > 0.5),
-        footprint=Footprint.of(samples),
+        fitting_set=FittingSet.of(samples),
     )
 
 
-def _mated_people(mated: Samples, fitting: Samples) -> People:
+def _mated_people(mated: Labelled, fitting: Labelled) -> People:
     """The samples of the fitting set are left out, as they are cross-validated instead."""
     population = mated.population
     if population.samples_per_subject(population.is_enrolled).max() < 2:
@@ -105,18 +102,18 @@ def _mated_people(mated: Samples, fitting: Samples) -> People:
     return replace(people, subject_cohort=0 * people.subject_cohort)
 
 
-def _why_none(comparison: Comparison) -> str:
-    if not comparison.is_unfair:
+def _why_none(selection: Selection) -> str:
+    if not selection.is_unfair:
         return "Among the fitting subjects, the cohorts' FMRs differ by no more than chance."
-    if any(map(comparison.helps, comparison.trials)):
+    if any(map(selection.helps, selection.tried)):
         return (
-            f"None that helps is known to keep FNMR within {comparison.budget:g} times the "
+            f"None that helps is known to keep FNMR within {selection.budget:g} times the "
             "original's."
         )
     return "None that was tried lowers GARBE beyond chance and spares the worst cohort."
 
 
-def _notes(folds: Folds, chosen: Trial, target_fmr: float, *, is_supported: bool) -> Iterator[str]:
+def _notes(folds: Folds, chosen: Tried, target_fmr: float, *, is_supported: bool) -> Iterator[str]:
     if chosen.candidate.correction.offset is not None:
         yield (
             "It estimates each face's cohort internally, which some laws restrict. Its offsets "
@@ -137,7 +134,7 @@ def _notes(folds: Folds, chosen: Trial, target_fmr: float, *, is_supported: bool
 def _check_settings(
     method: str, target_fmr: float, budget: float, shuffles: int, seed: int
 ) -> None:
-    if method not in METHODS:
+    if str(method) not in METHODS:
         raise InputError(f"method: there is no {method!r}. {suggest(str(method), METHODS)}")
     if not (isinstance(target_fmr, Real) and 1e-12 <= target_fmr < 1):
         raise InputError(f"target_fmr: expected one rate between 0 and 1, got {target_fmr!r}.")

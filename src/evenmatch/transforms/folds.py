@@ -19,7 +19,7 @@ _LOOSEST_FMR = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """A *seat* is one sample in one fold. Seats are numbered through the folds in turn."""
+    """A *member* is one sample in one fold. Members are numbered through the folds in turn."""
 
     people: People
     held_out: Sequence[np.ndarray]  # for each fold, its samples
@@ -54,22 +54,22 @@ class Folds:
 
     @cached_property
     def subject(self) -> np.ndarray:
-        """Each seat's subject."""
+        """Each member's subject."""
         return self.people.subject[np.concatenate(self.held_out)]
 
     @cached_property
     def fold(self) -> np.ndarray:
-        """Each seat's fold."""
+        """Each member's fold."""
         return np.repeat(np.arange(len(self.held_out)), [len(one) for one in self.held_out])
 
     @cached_property
     def pairs(self) -> np.ndarray:
-        """The seats of each non-mated pair: (2, pairs)."""
-        return self._seats(self._is_nonmated)
+        """The members of each non-mated pair: (2, pairs)."""
+        return self._members(self._is_nonmated)
 
     @cached_property
     def mated_pairs(self) -> np.ndarray:
-        return self._seats(self._is_mated)
+        return self._members(self._is_mated)
 
     @cached_property
     def distinct_pairs(self) -> int:
@@ -101,15 +101,15 @@ class Folds:
         """Ordered non-mated pairs in each cell (g, g)."""
         folds, cohorts = len(self.held_out), len(self.people.cohort_sizes)
         cohort = self.people.subject_cohort[self.subject]
-        seats = np.bincount(self.fold * cohorts + cohort, minlength=folds * cohorts)
-        seats = seats.reshape(folds, cohorts)
+        members = np.bincount(self.fold * cohorts + cohort, minlength=folds * cohorts)
+        members = members.reshape(folds, cohorts)
         same_subject = np.bincount(self.people.subject)[self.subject]
-        return seats.T @ seats - np.diag(np.bincount(cohort, same_subject, cohorts))
+        return members.T @ members - np.diag(np.bincount(cohort, same_subject, cohorts))
 
-    def _seats(self, masks: Sequence[np.ndarray]) -> np.ndarray:
+    def _members(self, masks: Sequence[np.ndarray]) -> np.ndarray:
         starts = np.searchsorted(self.fold, np.arange(len(self.held_out))).astype(np.int32)
-        seats = (np.array(np.nonzero(mask), np.int32) for mask in masks)
-        return np.hstack([local + start for local, start in zip(seats, starts, strict=True)])
+        members = (np.array(np.nonzero(mask), np.int32) for mask in masks)
+        return np.hstack([local + start for local, start in zip(members, starts, strict=True)])
 
     @cached_property
     def _is_mated(self) -> list[np.ndarray]:
@@ -119,12 +119,6 @@ class Folds:
     def _is_nonmated(self) -> list[np.ndarray]:
         subjects = (self.people.subject[samples] for samples in self.held_out)
         return [subject[:, None] < subject for subject in subjects]
-
-
-def threshold_for(scores: np.ndarray, false_matches: int) -> float:
-    """The score that at most `false_matches` others exceed."""
-    place = len(scores) - 1 - false_matches
-    return float(np.partition(scores, place)[place])
 
 
 def both_ways(first: np.ndarray, second: np.ndarray, weight: np.ndarray, g: int) -> np.ndarray:

@@ -1,60 +1,18 @@
-"""Whether a set of people is new to a transform, so that results on it mean something."""
+"""People who are in two rallies under different ids, and so would flatter a transform."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from evenmatch.errors import InputError
 from evenmatch.population import Population
-from evenmatch.transforms.people import Samples
-from evenmatch.transforms.transform import Transform
+from evenmatch.transforms.people import Labelled
 from evenmatch.transforms.vectors import blocks, unit
 
 # Set so that about one subject in a thousand is reported wrongly, on three different networks.
 _NEIGHBOURS = 5
 _LEAD = 3  # over those neighbours, in standard deviations
 _ABOVE_CHANCE = 1.15
-
-
-def check_held_out(
-    transform: Transform,
-    embeddings: np.ndarray,
-    population: Population,
-    *,
-    matcher: str | None = None,
-) -> bool:
-    """Return True for new people, and False for the very set that the transform was fitted on.
-
-    Raises InputError for anything in between, and for another matcher's embeddings.
-    """
-    if None not in (matcher, transform.matcher) and matcher != transform.matcher:
-        raise InputError(
-            f"The transform was fitted for matcher {transform.matcher}, and these embeddings come "
-            f"from {matcher}. Fit one for this network and alignment."
-        )
-    samples = Samples.of(embeddings, population, transform.dimensions)
-    footprint = transform.footprint
-    subjects = np.sort(footprint.of_ids(samples.enrolled_ids))
-    rows = np.unique(footprint.of_rows(samples.enrolled_hashes))
-    if np.array_equal(subjects, footprint.subjects) and np.array_equal(rows, footprint.rows):
-        return False
-
-    problems = []
-    if shared := np.isin(subjects, footprint.subjects).sum():
-        problems.append(
-            f"{shared:,} of {len(subjects):,} subject ids were in the transform's fitting set, so "
-            "results would flatter it. Leave them out (see `Transform.was_fitted_on`), or, if they "
-            "are other people, give them ids of their own."
-        )
-    if shared := np.isin(rows, footprint.rows).sum():
-        problems.append(
-            f"{shared:,} of {len(rows):,} images were in the transform's fitting set: their "
-            "embeddings are identical. Leave their subjects out (see `Transform.has_seen`)."
-        )
-    if problems:
-        raise InputError(*problems)
-    return True
 
 
 def returning_subjects(
@@ -69,8 +27,8 @@ def returning_subjects(
     their own next nearest: some faces resemble many. Scores are centred and counted in standard
     deviations, so the rule needs no threshold from the matcher.
     """
-    a = Samples.of(embeddings_a, population_a)
-    b = Samples.of(embeddings_b, population_b, a.embeddings.shape[1])
+    a = Labelled.of(embeddings_a, population_a)
+    b = Labelled.of(embeddings_b, population_b, a.embeddings.shape[1])
     faces_a, faces_b = a.people().centroids, b.people().centroids
     in_a, in_b = _standouts(faces_a, faces_b)
     found = pd.DataFrame(

@@ -79,7 +79,7 @@ class People:
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
+class Labelled:
     """Embeddings checked against their labels. A row with no direction is not enrolled."""
 
     embeddings: np.ndarray
@@ -89,7 +89,7 @@ class Samples:
     @classmethod
     def of(
         cls, embeddings: np.ndarray, population: Population, dimensions: int | None = None
-    ) -> "Samples":
+    ) -> "Labelled":
         embeddings = as_embeddings(embeddings, dimensions)
         if len(embeddings) != len(population):
             raise InputError(

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from evenmatch.errors import InputError
-from evenmatch.roles import MATED_CHECK
-from evenmatch.scoring.rescoring import Rescoring
+from evenmatch.population import MATED_CHECK
+from evenmatch.scoring.cosines import Rescoring
 from evenmatch.storage import files
 from evenmatch.transforms import archive
 from evenmatch.transforms.correction import SIDES, Classifier, Correction, Offset
-from evenmatch.transforms.people import Samples
+from evenmatch.transforms.people import Labelled
 from evenmatch.transforms.vectors import as_embeddings, blocks, row_hashes, short_hashes, unit
 from evenmatch.verdicts.advice import RECOMMENDED, UNDECIDED, Advice, Evidence, advise, declining
 from evenmatch.verdicts.limits import NOT_MET
@@ -26,7 +26,7 @@ _TABLES = ("candidates", "clustering")
 
 
 @dataclass(frozen=True, eq=False)
-class Footprint:
+class FittingSet:
     """Salted short hashes of the fitting set: enough to know it again, and no more."""
 
     salt: np.ndarray
@@ -34,7 +34,7 @@ class Footprint:
     rows: np.ndarray
 
     @classmethod
-    def of(cls, samples: Samples) -> "Footprint":
+    def of(cls, samples: Labelled) -> "FittingSet":
         # The salt comes from the data, so that the same fit always writes the same bytes.
         rows = np.unique(samples.enrolled_hashes)
         salt = np.frombuffer(blake2b(rows.tobytes(), digest_size=16).digest(), np.uint8)
@@ -67,7 +67,7 @@ class Transform:
     candidates: pd.DataFrame = field(repr=False)
     clustering: pd.DataFrame = field(repr=False)
     correction: Correction = field(repr=False)
-    footprint: Footprint = field(repr=False)
+    fitting_set: FittingSet = field(repr=False)
     validation: list[dict] = field(default_factory=list, repr=False)
 
     @property
@@ -164,12 +164,12 @@ class Transform:
         )
 
     def was_fitted_on(self, subject_ids: Iterable[object]) -> np.ndarray:
-        return np.isin(self.footprint.of_ids(subject_ids), self.footprint.subjects)
+        return np.isin(self.fitting_set.of_ids(subject_ids), self.fitting_set.subjects)
 
     def has_seen(self, embeddings: np.ndarray) -> np.ndarray:
         """For each row, whether it was in the fitting set."""
         hashes = row_hashes(as_embeddings(embeddings, self.dimensions))
-        return np.isin(self.footprint.of_rows(hashes), self.footprint.rows)
+        return np.isin(self.fitting_set.of_rows(hashes), self.fitting_set.rows)
 
     def to_onnx(self, path: str | PathLike, *, ignore_budget: bool = False) -> None:
         """Write a network from `embeddings` to `vectors`, or to `probe` and `reference`."""
@@ -185,7 +185,7 @@ class Transform:
     def save(self, path: str | PathLike) -> None:
         facts = {one.name: getattr(self, one.name) for one in fields(self)}
         arrays = archive.flatten(facts.pop("correction"), "correction")
-        arrays |= archive.flatten(facts.pop("footprint"), "footprint")
+        arrays |= archive.flatten(facts.pop("fitting_set"), "footprint")
         facts |= {name: facts[name].to_dict("list") for name in _TABLES}
         facts |= {"advice": asdict(self.advice), "evidence": list(map(asdict, self.evidence))}
         archive.save(str(path), facts | {"fingerprint": self.fingerprint}, arrays)
@@ -211,7 +211,7 @@ def load_transform(path: str | PathLike) -> Transform:
         facts |= {name: pd.DataFrame(facts[name]) for name in _TABLES}
         facts |= {name: tuple(facts[name]) for name in ("cohorts", "fitting_notes")}
         transform = Transform(
-            correction=Correction(**maths), footprint=Footprint(**parts["footprint"]), **facts
+            correction=Correction(**maths), fitting_set=FittingSet(**parts["footprint"]), **facts
         )
         if transform.fingerprint != fingerprint:
             raise ValueError("its numbers do not match its fingerprint")

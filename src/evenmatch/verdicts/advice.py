@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from evenmatch.measures.intervals import ENDS, TAIL, Z
-from evenmatch.report.wording import number, percent, span
-from evenmatch.roles import CROSS_VALIDATION, FOLD, HELD_OUT, MATED_CHECK
+from evenmatch.population import CROSS_VALIDATION, FOLD, HELD_OUT, MATED_CHECK
 from evenmatch.verdicts.findings import Finding, Tone
 from evenmatch.verdicts.limits import MET, NOT_MEASURED, NOT_MET, Verdict, verdict_on
+from evenmatch.verdicts.wording import number, percent, span
 
 RECOMMENDED, UNDECIDED, NOT_RECOMMENDED = "recommended", "undecided", "not recommended"
 

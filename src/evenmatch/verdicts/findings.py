@@ -11,11 +11,11 @@ import numpy as np
 import xarray as xr
 
 from evenmatch.measures.chance import LEVEL
-from evenmatch.measures.inequality import surest_ratio
+from evenmatch.measures.fairness import surest_ratio
 from evenmatch.measures.intervals import ENDS, Rate
 from evenmatch.population import UNLABELLED
-from evenmatch.report.wording import Slice, count, number, p_value, percent, span
 from evenmatch.scoring.thresholds import ENOUGH_ERRORS
+from evenmatch.verdicts.wording import Slice, count, number, p_value, percent, span
 
 Tone = Literal["alarm", "good", "plain"]
 

@@ -10,8 +10,8 @@ from evenmatch.errors import suggest
 from evenmatch.measures.chance import LEVEL
 from evenmatch.measures.intervals import ENDS
 from evenmatch.population import LEAST_SUBJECTS, UNLABELLED
-from evenmatch.report.wording import MEASURE_NAMES, Slice, number, summary
 from evenmatch.verdicts.findings import Finding
+from evenmatch.verdicts.wording import MEASURE_NAMES, Slice, number, summary
 
 Verdict = Literal["met", "undecided", "not measured", "not met"]
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from evenmatch.report.wording import SYNTHETIC
+from evenmatch.verdicts.wording import SYNTHETIC
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Yellow is too pale for lines.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")

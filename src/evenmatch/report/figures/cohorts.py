@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from evenmatch.report.figures import canvas
 from evenmatch.report.figures.canvas import COLOURS, MARKERS, Chart, as_percent, chart
-from evenmatch.report.wording import Slice, count, percent
+from evenmatch.verdicts.wording import Slice, count, percent
 
 _MOST_ANNOTATED = 7
 

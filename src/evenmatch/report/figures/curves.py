@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from evenmatch.measures.intervals import rate
 from evenmatch.report.figures import canvas
 from evenmatch.report.figures.canvas import Chart, as_percent, decades, line
-from evenmatch.report.wording import Slice
+from evenmatch.verdicts.wording import Slice
 
 _POINTS_A_DENSITY = 80
 

@@ -1,0 +1,72 @@
+"""How a flow ends: what Prefect is told, what the terminal is told, and the exit status."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, ParamSpec
+
+from prefect import Flow
+from prefect.events import emit_event
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed, State
+
+from evenmatch.catalog.plans import Plan
+from evenmatch.storage.store import Facts, Reference
+from evenmatch.verdicts.limits import MET, NOT_MET
+from evenmatch_flows import terminal
+from evenmatch_flows.terminal import Status
+from evenmatch_tasks.stage import BAD_INPUT, StageFailed
+
+P = ParamSpec("P")
+
+BREACH_EVENT = "evenmatch.limit.breached"
+STATE_NAMES = {Status.BREACHED: "LimitBreached", Status.UNDECIDED: "LimitUndecided"}
+
+
+class _PrivateFlow(Flow[P, State]):
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Prefect would store a plan's paths."""
+        return {"study": parameters["plan"].study_name}
+
+
+def private_flow(name: str, run_name: str) -> Callable[[Callable[P, State]], Flow[P, State]]:
+    """For a function of a plan. Its errors go to the terminal, and only their kind to Prefect."""
+
+    def decorate(work: Callable[P, State]) -> Flow[P, State]:
+        @wraps(work)
+        def privately(*args: P.args, **kwargs: P.kwargs) -> State:
+            try:
+                return work(*args, **kwargs)
+            except Exception as error:
+                terminal.say_error(error, about=flow_run.name)
+                return Failed(message=str(StageFailed(error)))
+
+        options: Any = {"persist_result": False, "validate_parameters": False}
+        return _PrivateFlow(privately, name=name, flow_run_name=run_name, **options)
+
+    return decorate
+
+
+def ending(plan: Plan, facts: Facts, references: Sequence[Reference]) -> State:
+    made = [one for one in references if one.is_new]
+    photos = sum(plan.store.facts(one).get("photos_enrolled", 0) for one in made)
+    done = [*dict.fromkeys(one.stage for one in made), *["report"] * facts["is_new"]]
+    terminal.say_findings(plan.name, facts, done + [f"{photos:,} new photos"] * bool(photos))
+    terminal.say(f"Report: {plan.folder / 'report.html'}")
+    if facts["verdict"] == MET:
+        return Completed() if facts["is_new"] else Completed(name="NothingNew")
+    if facts["verdict"] != NOT_MET:
+        message = ". ".join(headline for headline, _ in facts["limits"])
+        return Failed(name=STATE_NAMES[Status.UNDECIDED], message=message)
+    resource = {
+        "prefect.resource.id": f"evenmatch.study.{plan.study_name}",
+        "prefect.resource.name": plan.name,
+    }
+    emit_event(BREACH_EVENT, resource, payload={"breaches": facts["breaches"]})
+    return Failed(name=STATE_NAMES[Status.BREACHED], message=" ".join(facts["breaches"]))
+
+
+def status_of(state: State) -> Status:
+    if state.is_completed():
+        return Status.DONE
+    failed = Status.BAD_INPUT if str(state.message).startswith(BAD_INPUT) else Status.FAILED
+    return next((status for status, name in STATE_NAMES.items() if name == state.name), failed)

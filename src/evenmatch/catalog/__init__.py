@@ -1,0 +1,1 @@
+"""What to run: the catalog, resolved into plans, sources and trials."""

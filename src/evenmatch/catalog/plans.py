@@ -1,0 +1,123 @@
+"""From a catalog to runs. A run is one study on the rallies that are there now, with one folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from evenmatch.catalog.schema import Catalog, Dataset, MatcherEntry, Study
+from evenmatch.catalog.sources import Source
+from evenmatch.errors import InputError, suggest
+from evenmatch.inputs.documents import read_document
+from evenmatch.matchers import Matcher, load_matcher
+from evenmatch.storage import files
+from evenmatch.storage.store import Store, slug
+
+CATALOG = "data_catalog.yaml"
+DEFAULT_MATCHER = "sface"
+
+
+@dataclass(frozen=True)
+class Plan:
+    study_name: str
+    study: Study
+    rallies: dict[str, tuple[Source, ...]]  # several sources make one rally in a cumulative study
+    catalog: Catalog
+    base: str  # the folder that the catalog's paths start from
+    output: Path
+    folder: Path
+    arrival: str | None = None  # the rally, if a pattern found it and it has a run of its own
+
+    @property
+    def name(self) -> str:
+        return f"{self.study_name}: {self.arrival}" if self.arrival else self.study_name
+
+    @property
+    def study_folder(self) -> Path:
+        return self.folder.parent.parent if self.arrival else self.folder
+
+    @property
+    def store(self) -> Store:
+        named = self.catalog.store
+        # A store that the user names may serve other catalogs too.
+        apart = files.fingerprint(str(self.folder))[:8] if named else None
+        run = slug(".".join(filter(None, (self.study_name, self.arrival, apart))))
+        return Store(files.join(self.base, named) if named else str(self.output / "store"), run)
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for parts in self.rallies.values() for source in parts]
+
+    def matchers(self) -> list[str]:
+        """The names to audit under, each of which every source must be able to supply."""
+        brought = [names for source in self.sources if (names := source.matchers())]
+        has_photos = any(source.has_photos for source in self.sources)
+        usual = list(self.catalog.matchers) or [DEFAULT_MATCHER if has_photos else "matcher"]
+        return list(dict.fromkeys(self.study.matchers or (brought[0] if brought else usual)))
+
+    def matcher(self, name: str) -> Matcher:
+        entry = self.catalog.matchers.get(name, MatcherEntry(use=name))
+        is_file = entry.use.endswith((".yaml", ".yml", ".onnx"))
+        use = files.join(self.base, entry.use) if is_file else entry.use
+        return load_matcher(use, providers=entry.providers)
+
+
+def require_catalog(path: Path) -> None:
+    if not path.exists():
+        raise InputError(f"{path}: no such catalog. `evenmatch init` writes a starter.")
+
+
+def read_catalog(path: Path) -> tuple[Catalog, str]:
+    require_catalog(path)
+    return read_document(path, Catalog), str(path.resolve().parent)
+
+
+def chosen_studies(catalog: Catalog, name: str | None) -> list[str]:
+    if name is not None and name not in catalog.studies:
+        raise InputError(f"The catalog has no study {name!r}. {suggest(name, catalog.studies)}")
+    return list(catalog.studies) if name is None else [name]
+
+
+def output_of(catalog: Catalog, base: str) -> Path:
+    if files.is_url(catalog.output):
+        raise InputError("`output` is a folder on this machine. Name a URL as the `store` instead.")
+    return Path(files.join(base, catalog.output))
+
+
+def plans_for(catalog: Catalog, base: str, name: str) -> list[Plan]:
+    """One run for each rally that a pattern finds, and one for the study's other datasets."""
+    study, output = catalog.studies[name], output_of(catalog, base)
+    folder = output / slug(f"{name} study" if name in ("store", "index.html") else name)
+    named = {one: catalog.datasets[one] for one in study.datasets}
+    fixed = [Source(one, dataset, base) for one, dataset in named.items() if not dataset.pattern]
+    found = [source for dataset in named.values() for source in _matching(dataset, base)]
+    names = [*(x.name for x in (*fixed, *found)), *{study.fit, study.mated} - {None, *named}]
+    if repeated := {one for one in names if names.count(one) > 1}:
+        raise InputError(f"Study {name!r} has two rallies called {repeated.pop()!r}. Rename one.")
+
+    def plan(rallies: dict[str, tuple[Source, ...]], arrival: str | None = None) -> Plan:
+        for serving in filter(None, (study.fit, study.mated)):
+            rallies[serving] = (Source(serving, catalog.datasets[serving], base),)
+        place = folder / "rallies" / slug(arrival) if arrival else folder
+        return Plan(name, study, rallies, catalog, base, output, place, arrival)
+
+    if study.cumulative:
+        pooled = tuple(source for source in (*fixed, *found) if source.name != study.fit)
+        return [plan({"all rallies": pooled})] if pooled else []
+    together = [plan({source.name: (source,) for source in fixed})] if fixed else []
+    return together + [plan({source.name: (source,)}, source.name) for source in found]
+
+
+def _matching(dataset: Dataset, base: str) -> list[Source]:
+    if not dataset.pattern:
+        return []
+    if files.is_url(dataset.pattern):
+        system, pattern = files.filesystem(dataset.pattern)
+        folders = [
+            system.unstrip_protocol(path) for path in system.glob(pattern) if system.isdir(path)
+        ]
+    else:
+        pattern_path = Path(dataset.pattern.replace("\\", "/")).expanduser()
+        start = Path(pattern_path.anchor or base)
+        found = start.glob(str(pattern_path.relative_to(pattern_path.anchor)))
+        folders = [str(path) for path in found if path.is_dir()]
+    named = ((Path(folder).name, folder) for folder in sorted(folders))
+    return [Source(name, dataset, folder) for name, folder in named if not name.startswith(".")]

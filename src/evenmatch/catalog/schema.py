@@ -1,0 +1,232 @@
+"""`data_catalog.yaml`: datasets, matchers, and the studies that use them."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BeforeValidator, Field, FiniteFloat, NonNegativeInt, model_validator
+
+from evenmatch.errors import suggest
+from evenmatch.inputs.documents import ANY_CASE, Document, Mistake
+from evenmatch.quality.gate import Gate
+from evenmatch.transforms import METHODS
+
+T = TypeVar("T")
+Fault = tuple[tuple[str | int, ...], str]
+Share = Annotated[float, Field(gt=0, lt=1)]
+MethodName = Annotated[Literal[*METHODS], ANY_CASE]  # type: ignore[valid-type]
+
+
+def _listed(given: Any) -> Any:
+    if isinstance(given, str):
+        return [word.strip() for word in given.split(",")]
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def _in_a_list(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+def _keyed(key: str, *, unless: str = "") -> BeforeValidator:
+    """Lets a bare word stand for `{key: word}`."""
+
+    def spell_out(given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        return None if unless and given.casefold() == unless else {key: given}
+
+    return BeforeValidator(spell_out, json_schema_input_type=Any)
+
+
+Several = Annotated[list[T], BeforeValidator(_listed, json_schema_input_type=Any)]
+Files = Annotated[list[str], BeforeValidator(_in_a_list, json_schema_input_type=str | list[str])]
+
+
+class Dataset(Document):
+    """One rally, or with `pattern` one for each matching folder. Paths are relative to either."""
+
+    manifest: str | None = None
+    """A table with a row for each sample. Only a score file can do without."""
+    pattern: str | None = None
+    """Folders that each hold a rally, as in `rallies/*`."""
+    folders: str | None = None
+    """A folder that holds a folder of photos for each subject; `manifest` then lists subjects."""
+    embeddings: str | dict[str, str] | None = None
+    """A file of embeddings in place of photos, or one for each matcher by name."""
+    scores: Files = []
+    """A score file in place of photos, or two lists: mated, then non-mated."""
+    score_column: Several[str] = []
+    """The matchers to take from a score table; all of them if left out."""
+    distances: bool = False
+    """Lower scores are more alike."""
+    pairs: str | None = None
+    """Compare only the pairs in this file."""
+    roles: str | None = None
+    """A column that says `probe` or `reference`."""
+    ofiq: str | None = None
+    """OFIQ's CSV, in place of our quality measures."""
+    compliant: str | None = None
+    """A pass/fail column from a vendor's quality gate, in place of our measures."""
+    exclusions: str | None = None
+    """Decisions from review: samples or subjects to leave out or to give another subject id."""
+    suite: str | None = None
+    """A Great Expectations suite of your own, as JSON."""
+    columns: dict[str, str] = {}
+    """Our name for a column, then the file's."""
+    values: dict[str, dict[str, str]] = {}
+    """For each column: what was typed, then what was meant."""
+    encoding: str | None = None
+    synthetic: bool = False
+    """The data is generated, and is labelled so wherever it shows."""
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        clashes = [
+            (
+                not self.manifest and not self.scores,
+                "manifest",
+                "give a manifest, or a score file.",
+            ),
+            (self.embeddings and self.scores, "scores", "give embeddings or scores, not both."),
+            (len(self.scores) > 2, "scores", "give one file, or two: mated, then non-mated."),
+            (self.scores and self.pairs, "pairs", "a score file is its own list of pairs."),
+            (
+                self.ofiq and self.compliant,
+                "ofiq",
+                "give OFIQ's file or a pass/fail column, not both.",
+            ),
+            (self.distances and not self.scores, "distances", "applies only to a score file."),
+            (
+                self.score_column and not self.scores,
+                "score_column",
+                "applies only to a score file.",
+            ),
+        ]
+        if faults := [((key,), why) for is_faulty, key, why in clashes if is_faulty]:
+            raise Mistake(*faults)
+        return self
+
+
+class MatcherEntry(Document):
+    use: str
+    """A built-in matcher, an installed plug-in, or a matcher file."""
+    providers: Several[str] = []
+    """onnxruntime's execution providers, as in CUDAExecutionProvider."""
+
+
+class Limits(Document):
+    """A run ends with status 3 if one is not met, and 4 if one is undecided or not measured."""
+
+    garbe: FiniteFloat | None = None
+    fdr: FiniteFloat | None = None
+    """The least FDR; all other limits are the most."""
+    ineq: FiniteFloat | None = None
+    ineq_within: FiniteFloat | None = None
+    fmr: Share | dict[str, Share] | None = None
+    """Within every cohort, or within each one named."""
+    fnmr: Share | dict[str, Share] | None = None
+
+
+class Study(Document):
+    datasets: Several[str] = Field(min_length=1)
+    """The rallies to audit. With `fit`, those that a transform is validated on."""
+    by: Several[str] = []
+    """The columns that make up a cohort."""
+    bands: dict[str, Several[FiniteFloat]] = {}
+    """Edges at which to cut numeric columns."""
+    matchers: Several[str] = []
+    """Those that the datasets bring, or else all in the catalog, or else `sface`, if left out."""
+    fmr: Several[Share] = []
+    """Target FMRs. The default is 1e-3, with 1e-4 and 1e-5 where the data supports them."""
+    threshold: Several[FiniteFloat] = []
+    """Fixed thresholds, instead of the targets or after them."""
+    gate: Annotated[Gate | None, _keyed("profile", unless="none")] = Gate()
+    """`default`, `icao`, `none`, or a profile with limits."""
+    methods: Several[MethodName] = []
+    """Transforms to fit and validate. The default is `auto` if `fit` is given, and else none."""
+    fit: str | None = None
+    """The dataset to fit on. Without it, each is fitted on and judged on every other."""
+    mated: str | None = None
+    """A dataset with several samples a subject, on which to measure the cost in FNMR."""
+    fnmr_budget: Annotated[float, Field(ge=1)] = 1.25
+    transform: str | None = None
+    """The file of a transform in use, to be judged on each rally."""
+    cumulative: bool = False
+    """Audit all the datasets as one growing set."""
+    gallery: NonNegativeInt | dict[str, NonNegativeInt] | None = None
+    """A gallery to project FPIR onto: its size, or each cohort's."""
+    alpha: Annotated[float, Field(ge=0, le=1)] = 1.0
+    beta: Annotated[FiniteFloat, Field(ge=0)] = 0.0
+    resamples: Annotated[int, Field(ge=0, le=100_000)] = 1000
+    seed: NonNegativeInt = 0
+    show_faces: bool = False
+    """Also write candidate lists with the photos in them."""
+    limits: Limits = Limits()
+    schedule: str | None = None
+    """A cron line, in this machine's time zone, for `evenmatch serve`."""
+
+    @property
+    def fitted_methods(self) -> list[str]:
+        return list(dict.fromkeys(self.methods or (["auto"] if self.fit else [])))
+
+    def faults(self) -> Iterator[Fault]:
+        if self.transform and self.fitted_methods:
+            yield ("transform",), "judge a transform in use, or fit new ones, not both."
+        if self.fitted_methods and not self.by:
+            yield ("by",), "fitting needs cohorts: name the columns in `by`."
+        if self.mated and self.mated in (*self.datasets, self.fit):
+            yield ("mated",), "name a dataset that the study does not use otherwise."
+        if self.schedule:
+            from cronsim import CronSim, CronSimError
+
+            try:
+                CronSim(self.schedule, datetime.now())
+            except CronSimError as error:
+                yield ("schedule",), f"not a cron line such as '0 2 * * *': {error}."
+
+
+class Catalog(Document):
+    datasets: dict[str, Dataset]
+    studies: dict[str, Study] = Field(min_length=1)
+    matchers: dict[str, Annotated[MatcherEntry, _keyed("use")]] = {}
+    output: str = "runs"
+    """The folder that gets a folder for each study."""
+    store: str | None = None
+    """A folder or an fsspec URL for embeddings and scores; `store` under `output` if left out."""
+    matrix_gigabytes: Annotated[float, Field(ge=0)] = 4.0
+    """The full score matrix of an audit is stored while it fits this."""
+    settle_seconds: Annotated[float, Field(ge=0, le=3600)] = 10.0
+    """How long a new rally's files must stay unchanged before it is audited."""
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        faults = [
+            (("studies", name, *keys), why)
+            for name, study in self.studies.items()
+            for keys, why in (*study.faults(), *self._faults_in(study))
+        ]
+        if faults:
+            raise Mistake(*faults)
+        return self
+
+    def _faults_in(self, study: Study) -> Iterator[Fault]:
+        named = [
+            *(("datasets", name) for name in study.datasets),
+            ("fit", study.fit),
+            ("mated", study.mated),
+        ]
+        for key, name in named:
+            if name is None:
+                continue
+            if (dataset := self.datasets.get(name)) is None:
+                yield (key,), f"no dataset {name!r}. {suggest(name, self.datasets)}"
+            elif dataset.pattern and key != "datasets":
+                yield (key,), f"{name!r} is a pattern; name a single rally."
+            elif dataset.scores and (study.fitted_methods or study.transform or study.cumulative):
+                yield (
+                    (key,),
+                    f"{name!r} has only scores, but transforms and cumulative studies "
+                    "need embeddings.",
+                )
+            elif dataset.pairs and study.cumulative:
+                yield (key,), f"{name!r} has a pair list, which a cumulative study cannot follow."

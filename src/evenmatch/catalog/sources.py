@@ -1,0 +1,127 @@
+"""One rally's files: where they are, and handing them to the stages as the catalog describes."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from evenmatch.catalog.schema import Dataset, Study
+from evenmatch.errors import InputError, suggest
+from evenmatch.inputs.comparisons import Comparisons
+from evenmatch.inputs.embeddings import read_embeddings
+from evenmatch.inputs.manifests import read_manifest
+from evenmatch.inputs.pairs import read_pairs
+from evenmatch.inputs.scores import read_scores, score_columns
+from evenmatch.matchers import Matcher
+from evenmatch.quality import Assessor, Gate, load_assessor
+from evenmatch.rally import as_rally
+from evenmatch.stages.embed import embed
+from evenmatch.stages.gate import gate
+from evenmatch.stages.ingest import ingest
+from evenmatch.storage import files
+
+_FILES = ("manifest", "pairs", "ofiq", "exclusions", "suite", "scores", "embeddings")
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """It serves one run, since a remote file is fetched only once."""
+
+    name: str
+    dataset: Dataset
+    base: str
+    _copies: dict[str, Path] = field(default_factory=dict, init=False)
+
+    @property
+    def has_photos(self) -> bool:
+        return not (self.dataset.embeddings or self.dataset.scores)
+
+    def locations(self, *keys: str) -> list[str]:
+        """The files that the dataset names under these keys; without keys, all but its photos."""
+        named = [getattr(self.dataset, key) or [] for key in keys or _FILES]
+        lists = (
+            x.values() if isinstance(x, dict) else [x] if isinstance(x, str) else x for x in named
+        )
+        return [files.join(self.base, path) for paths in lists for path in paths]
+
+    def digests(self, *keys: str) -> dict[str, str]:
+        named = {key: self.locations(key) for key in keys}
+        return {key: " ".join(map(files.digest, given)) for key, given in named.items() if given}
+
+    def file(self, path: str) -> Path:
+        if path not in self._copies:
+            self._copies[path] = files.local_copy(files.join(self.base, path))
+        return self._copies[path]
+
+    def read_manifest(self) -> pd.DataFrame | None:
+        named = self.dataset
+        if not named.manifest:
+            return None
+        folders = files.join(self.base, named.folders) if named.folders else None
+        reading = named.model_dump(include={"columns", "values", "encoding"})
+        manifest = read_manifest(self.file(named.manifest), folders=folders, **reading)
+        [manifest.attrs["source"]] = self.locations("manifest")
+        return manifest
+
+    def ingested(self, study: Study) -> xr.Dataset:
+        named, table = self.dataset, self.read_manifest()
+        if table is None:
+            table = self.comparisons(study, [*study.matchers, *self.matchers(), ""][0]).labels
+        return ingest(
+            as_rally(table, self.name).assign_attrs(
+                synthetic=named.synthetic, distances=named.distances
+            ),
+            by=study.by,
+            bands=study.bands,
+            roles=named.roles,
+            pairs=read_pairs(self.file(named.pairs), table, encoding=named.encoding)
+            if named.pairs
+            else None,
+            exclusions=named.exclusions and self.file(named.exclusions),
+            is_mated_check=self.name == study.mated,
+        )
+
+    def assessor(self, matcher: Matcher, rules: Gate | None) -> Assessor | None:
+        """None unless our own measures judge the photos."""
+        is_ours = rules and not (self.dataset.ofiq or self.dataset.compliant)
+        return load_assessor(matcher, rules) if is_ours else None
+
+    def gated(
+        self, rally: xr.Dataset, rules: Gate | None, measures: pd.DataFrame | None = None
+    ) -> xr.Dataset:
+        ofiq = self.dataset.ofiq and self.file(self.dataset.ofiq)
+        return gate(rally, rules, measures=measures, ofiq=ofiq, compliant=self.dataset.compliant)
+
+    def embedded(self, rally: xr.Dataset, matcher: str) -> xr.Dataset:
+        embeddings = read_embeddings(self.file(self.embeddings_file(matcher)), self.read_manifest())
+        return embed(rally, embeddings, matcher if self.matchers() else None)
+
+    def embeddings_file(self, matcher: str) -> str:
+        named = self.dataset.embeddings or ""
+        if isinstance(named, dict) and matcher not in named:
+            hint = suggest(matcher, named)
+            raise InputError(f"Dataset {self.name!r} has no embeddings from {matcher!r}. {hint}")
+        return named[matcher] if isinstance(named, dict) else named
+
+    def matchers(self) -> list[str]:
+        """The matchers that the files themselves name."""
+        named = self.dataset
+        if isinstance(named.embeddings, dict):
+            return list(named.embeddings)
+        if len(named.scores) != 1 or named.score_column or "score" in named.columns:
+            return named.score_column
+        columns = score_columns(self.file(named.scores[0]), encoding=named.encoding)
+        return columns if len(columns) > 1 and "score" not in columns else []
+
+    def comparisons(self, study: Study, matcher: str) -> Comparisons:
+        return _read_scores(self, matcher if self.matchers() else None, *study.by)
+
+
+@lru_cache(maxsize=1)  # a table that brings its own labels serves both ingestion and scoring
+def _read_scores(source: Source, column: str | None, *by: str) -> Comparisons:
+    named = source.dataset
+    reading = named.model_dump(include={"columns", "values", "encoding"})
+    paths, roles = [*map(source.file, named.scores)], named.roles or "role"
+    return read_scores(paths, source.read_manifest(), by=by, column=column, roles=roles, **reading)

@@ -1,0 +1,156 @@
+"""A rally is one Dataset along `sample`. These build it, read it, pool it and halve it.
+
+Its attrs say what it is called and which matcher saw it, how it is grouped (`by` and `bands`), its
+`role` to a transform, which rows were `excluded`, and `notes` for the results.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from evenmatch import limits
+from evenmatch.curation.placeholders import LEAST_HOLDERS, PLACEHOLDER
+from evenmatch.errors import InputError
+from evenmatch.inputs.cohorts import find_column, populate, source_of
+from evenmatch.inputs.samples import is_numbered, sample_ids
+from evenmatch.inputs.text import column_name
+from evenmatch.population import AUDIT, ENROLLED, Population
+from evenmatch.scoring.protocols import PairList
+from evenmatch.storage import files
+from evenmatch.variables import RALLY, described
+
+IDS = ("sample", "subject", "path")
+_OURS = {*RALLY, "dimension", "pair", "side"} - {*IDS}
+_LABEL = " (label)"  # ends the name of a manifest's column that is called like one of ours
+
+
+def as_rally(manifest: pd.DataFrame, name: str = "rally") -> xr.Dataset:
+    limits.SAMPLES.enforce(len(manifest), source_of(manifest))
+    subject = manifest[find_column(manifest, "subject")].astype("str").str.strip()
+    same = {"dataset": name, "manifest": source_of(manifest), "status": ENROLLED, "identity": ""}
+    ours = described(
+        RALLY,
+        sample=np.array(sample_ids(manifest), object),
+        subject=subject.fillna("").to_numpy(object),
+        manifest_row=manifest.index.to_numpy(),
+        manifest_place=np.arange(len(manifest)),
+        **{key: np.array([text], object).repeat(len(manifest)) for key, text in same.items()},
+    )
+    attrs = {"name": name, "matcher": "matcher", "synthetic": False, "distances": False}
+    attrs |= {"role": AUDIT, "fitted_on": ""}
+    table = manifest.attrs | {"is_numbered": is_numbered(manifest)}
+    more: dict[str, Any] = {"by": [], "bands": {}, "notes": [], "excluded": [], "table": table}
+    return xr.Dataset(_label_variables(manifest) | ours, attrs=attrs | more)
+
+
+def _label_variables(table: pd.DataFrame) -> dict[str, Any]:
+    def named(column: object) -> str:
+        name = column_name(column) if column_name(column) in IDS else str(column)
+        return name + _LABEL * (name in _OURS)
+
+    return {named(column): ("sample", cells.to_numpy(object)) for column, cells in table.items()}
+
+
+def with_labels(rally: xr.Dataset, labels: pd.DataFrame) -> xr.Dataset:
+    """With these columns in place of the manifest's."""
+    old = _label_variables(labels_of(rally).head(0))
+    return rally.drop_vars(old).assign(_label_variables(labels))
+
+
+def labels_of(rally: xr.Dataset) -> pd.DataFrame:
+    """The manifest's columns again, indexed by the rows that messages name."""
+    columns = {
+        str(name).removesuffix(_LABEL): variable.values
+        for name, variable in rally.variables.items()
+        if variable.dims == ("sample",) and name not in _OURS
+    }
+    manifests, rows = pd.unique(rally["manifest"].values), rally["manifest_row"].values
+    if len(manifests) > 1:
+        rows = rows.astype(str) + " of " + rally["manifest"].values
+    labels = pd.DataFrame(columns, rows, dtype=object)
+    labels.attrs = rally.attrs["table"] | (
+        {"source": "the manifests"} if len(manifests) > 1 else {}
+    )
+    return labels
+
+
+def population_of(rally: xr.Dataset) -> Population:
+    population = populate(labels_of(rally), rally.attrs["by"], rally.attrs["bands"])
+    status, notes = rally["status"].values, list(population.notes)
+    if held := (status == PLACEHOLDER).sum():
+        notes.append(
+            f"{held:,} samples hold an embedding that {LEAST_HOLDERS} or more subjects share "
+            "exactly. That is a placeholder and no face, so they count as failures to enrol."
+        )
+    masks: Any = {
+        n: rally[n].values.astype(bool) for n in ("is_compliant", "is_reference") if n in rally
+    }
+    arrival = pd.factorize(rally["dataset"].values)[0]
+    return replace(population, is_enrolled=status == ENROLLED, rally=arrival, notes=notes, **masks)
+
+
+def embeddings_of(rally: xr.Dataset) -> np.ndarray:
+    if "embedding" not in rally:
+        raise InputError(
+            f"{rally.attrs['matcher']} gives only scores, and transforms need embeddings."
+        )
+    return rally["embedding"].values
+
+
+def identity_of(rally: xr.Dataset) -> str | None:
+    """What the templates depend on, as far as that is known."""
+    return rally["identity"].values[0] or None
+
+
+def checks_of(rally: xr.Dataset) -> pd.DataFrame:
+    """As `Gate.judge` gives them. Without a gate there are no columns."""
+    if "passed" not in rally:
+        return pd.DataFrame()
+    passed = pd.DataFrame(rally["passed"].values, columns=rally["check"].values)
+    return (passed > 0).astype("boolean").mask(passed < 0)
+
+
+def pairs_of(rally: xr.Dataset) -> PairList | None:
+    """The listed pairs whose samples are both in the rally, by their rows in it."""
+    if "pair_places" not in rally:
+        return None
+    places = pd.Index(rally["manifest_place"].values)
+    rows = np.array([*map(places.get_indexer, rally["pair_places"].values)], np.int32)
+    is_kept = (rows >= 0).all(axis=0)
+    return PairList(rows[0, is_kept], rows[1, is_kept], rally["pair_fold"].values[is_kept])
+
+
+def whereabouts(rally: xr.Dataset) -> pd.DataFrame:
+    """Who each sample is and where its `photo` is, for the files that name samples."""
+    names = ("dataset", *IDS, "manifest", "photo_digest")
+    table = pd.DataFrame({n: rally[n].values if n in rally else "" for n in names}).fillna("")
+    folders = {manifest: files.parent(manifest) for manifest in table["manifest"].unique()}
+    # A manifest on this machine cannot send the run to a server.
+    photos = [
+        files.join(folders[manifest], path) if path and not files.is_url(path) else ""
+        for manifest, path in zip(table.pop("manifest"), table["path"].astype(str), strict=True)
+    ]
+    return table.assign(photo=photos)
+
+
+def pooled(rallies: Sequence[xr.Dataset]) -> xr.Dataset:
+    """One rally from several. A subject who returns under the same id is the same subject."""
+    if len({(one.sizes.get("dimension"), "is_reference" in one) for one in rallies}) > 1:
+        raise InputError("A cumulative study needs one matcher and one protocol throughout.")
+    if len({tuple(checks_of(one)) for one in rallies}) > 1:
+        raise InputError("A cumulative study needs the same quality checks throughout, or no gate.")
+    joined = {key: [x for one in rallies for x in one.attrs[key]] for key in ("notes", "excluded")}
+    is_synthetic = any(one.attrs["synthetic"] for one in rallies)
+    return xr.concat(rallies, "sample", join="exact").assign_attrs(joined, synthetic=is_synthetic)
+
+
+def half_of(rally: xr.Dataset, half: int, seed: int) -> xr.Dataset:
+    """The two halves share no subject, and each hold half of every cohort."""
+    people = population_of(rally)
+    draws = np.random.default_rng(seed).random(len(people.subject_ids))
+    place = np.argsort(np.lexsort((draws, people.subject_cohort)))
+    return rally.isel(sample=place[people.subject] % 2 == half)

@@ -1,0 +1,142 @@
+"""Reading back what a run left: its results, its rally and its scores."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from evenmatch.errors import InputError, suggest
+from evenmatch.population import ENROLLED, FOLD
+from evenmatch.runs.folder import RunFolder
+from evenmatch.scoring.tiles import TILE
+from evenmatch.stages.stored import load_rally
+from evenmatch.storage import datasets, files
+from evenmatch.storage.store import Reference, Store, checksum
+
+
+def open_results(
+    folder: str | Path,
+    *,
+    dataset: str | None = None,
+    matcher: str | None = None,
+    fitted_on: str | None = None,
+) -> xr.Dataset:
+    """Read the results that a command wrote into `folder`. They are as `audit` gives them.
+
+    A study may hold several audits. This gives its main one (the first held-out dataset, under the
+    first matcher), unless `dataset`, `matcher` or `fitted_on` names another.
+
+    >>> em.open_results("out")["fnmr"].dims
+    ('variant', 'subset', 'operating_point', 'cohort')
+    """
+    run, audit, _ = _chosen(folder, dataset=dataset, matcher=matcher, fitted_on=fitted_on)
+    for name, expected in run.record.get("files", {}).items():
+        path, is_read = run.path / name, name.startswith(f"{audit['zarr']}/")
+        # A missing chunk would read as zeros.
+        if is_read and (not path.is_file() or checksum(str(path)) != expected):
+            raise InputError(f"{path} is missing or damaged. Run the study again to restore it.")
+    return datasets.load(str(run.path / audit["zarr"]))
+
+
+def open_samples(
+    folder: str | Path, *, dataset: str | None = None, matcher: str | None = None
+) -> xr.Dataset:
+    """Read a run's rally from its store. It is as `enrol` gives it, with the labels that were used.
+
+    >>> rally = em.open_samples("out")
+    >>> rally["embedding"].dims, em.audit(rally, by="group").sizes["cohort"]
+    (('sample', 'dimension'), 2)
+    """
+    return _stored(folder, dataset, matcher)[0]
+
+
+def open_scores(
+    folder: str | Path, *, dataset: str | None = None, matcher: str | None = None
+) -> xr.DataArray:
+    """The cosine of every enrolled probe with every reference, within 2e-5, by their sample ids.
+
+    It is a lazy array (probe, reference), read from the store or else computed from the embeddings.
+
+    >>> round(float(em.open_scores("out").sel(probe="7", reference="7")), 4)
+    1.0
+    """
+    rally, store, scores = _stored(folder, dataset, matcher)
+    if "embedding" not in rally:
+        raise InputError(
+            f"{folder} was run without embeddings, so its store has no matrix of scores."
+        )
+    ids, is_enrolled = rally["sample"].values, rally["status"].values == ENROLLED
+    ids = ids if len({*ids}) == len(ids) else rally["dataset"].values + "/" + ids
+    if store.holds(scores) and "chunks_expected" in store.facts(scores):
+        matrix = xr.open_zarr(f"{store.location(scores)}/matrix.zarr", consolidated=False)["score"]
+        values, sides = matrix.data, (matrix["probe"].values, matrix["reference"].values)
+        if np.array_equal(*sides):  # only one triangle is stored
+            values = np.where(np.isnan(values), values.T, values)
+    else:
+        roles = rally["is_reference"].values if "is_reference" in rally else None
+        probes, references = (is_enrolled & (roles is None or roles == x) for x in (False, True))
+        sides, vectors = (
+            (np.flatnonzero(probes), np.flatnonzero(references)),
+            rally["embedding"].chunk(sample=TILE).data,
+        )
+        left, right = (
+            vectors[x] / np.linalg.norm(vectors[x], axis=1, keepdims=True) for x in sides
+        )
+        values = left @ right.T
+    return xr.DataArray(
+        values, [("probe", ids[sides[0]]), ("reference", ids[sides[1]])], name="score"
+    )
+
+
+def _chosen(
+    folder: str | Path, **names: str | None
+) -> tuple[RunFolder, dict[str, Any], dict[str, Any]]:
+    """The run, the first of its audits that has these names, and its provenance."""
+    run = RunFolder(Path(folder).parent if Path(folder).name == "results.zarr" else Path(folder))
+    content = files.read_json(run.path / "results.json") or {}
+    if not (audits := content.get("audits")) or not run.record.get("is_whole", True):
+        raise InputError(f"{folder} holds no finished run of evenmatch.")
+    for key, name in names.items():
+        known = dict.fromkeys(audit[key] for audit in audits)
+        if name is not None and name not in known:
+            raise InputError(f"{folder} has no {key} {name!r}. {suggest(name, known)}")
+        audits = [audit for audit in audits if name in (None, audit[key])]
+    return run, audits[0], content["provenance"]
+
+
+def _stored(
+    folder: str | Path, dataset: str | None, matcher: str | None
+) -> tuple[xr.Dataset, Store, Reference]:
+    """The audit's rally, the store that holds it, and the reference of its scores."""
+    run, audit, provenance = _chosen(folder, dataset=dataset, matcher=matcher)
+    if not (watched := run.record.get("facts", {}).get("rallies")) or audit["role"] == FOLD:
+        raise InputError(f"{folder} has no store of these samples.")
+
+    def found(stage: str, *about: str) -> list[Reference]:
+        entry = provenance.get(Reference(stage, about, "").name)
+        return [Reference(stage, about, entry["fingerprint"])] if entry else []
+
+    names, matcher = [audit["dataset"]], str(audit["matcher"])
+    if not found("samples", *names):  # it pools all the datasets that have no audit of their own
+        names = [key.removesuffix(", samples") for key in provenance if key.endswith(", samples")]
+        names = [x for x in names if x not in map(provenance["settings"].get, ("fit", "mated"))]
+    parts = [
+        reference
+        for name in names
+        for reference in found("samples", name)
+        + found("quality", name, matcher)
+        + found("embeddings", name, matcher)
+    ]
+    fitted_on = [f"fitted on {audit['fitted_on']}"] * bool(audit["fitted_on"])
+    [scores] = found("scores", audit["dataset"], matcher, *fitted_on)
+    root, _, place, *_ = watched[0]["scores"][0].replace("\\", "/").rsplit("/", 4)
+    # The folder may have been moved together with its store.
+    for one in (root, *(str(above / "store") for above in (run.path / "_").absolute().parents)):
+        if all(map((store := Store(one, place)).holds, parts)):
+            return (
+                load_rally(store, parts).assign_attrs(name=audit["dataset"], matcher=matcher),
+                store,
+                scores,
+            )
+    raise InputError(f"The samples of {folder} have left the store {root}. Run the study again.")

@@ -1,0 +1,81 @@
+"""The pairs that a protocol asks for, as comparisons among a rally's samples."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from evenmatch import limits
+from evenmatch.inputs.comparisons import Chunk, Comparisons, same_subject, spool
+from evenmatch.population import Population
+
+Compare = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from rows of samples to their scores
+
+
+class PairList(NamedTuple):
+    probe: np.ndarray
+    reference: np.ndarray
+    fold: np.ndarray
+
+
+def compared(compare: Compare, population: Population, pairs: PairList | None) -> Comparisons:
+    batches = (chunk[:3] for chunk in scored_pairs(compare, population, pairs))
+    return spool(batches, pd.DataFrame({"subject": population.subject}), source="the pairs")
+
+
+def scored_pairs(
+    compare: Compare, population: Population, pairs: PairList | None
+) -> Iterator[Chunk]:
+    """The listed pairs, or else all. One with a sample that did not enrol has no score."""
+    for probe, reference in _all_pairs(population) if pairs is None else [pairs[:2]]:
+        is_scored = population.is_enrolled[probe] & population.is_enrolled[reference]
+        score = np.full(len(probe), np.nan)
+        score[is_scored] = compare(probe[is_scored], reference[is_scored])
+        yield Chunk(probe, reference, score, same_subject(population.subject, probe, reference))
+
+
+def _all_pairs(population: Population) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """About a million at a time."""
+    rows, roles = np.arange(len(population), dtype=np.int32), population.is_reference
+    probes, references = (rows, rows) if roles is None else (rows[~roles], rows[roles])
+    limits.COMPARISONS.enforce(len(probes) * len(references) / (1 + (roles is None)), "All pairs")
+    for some in np.array_split(probes, len(probes) * len(references) // 2**20 + 1):
+        one, other = np.nonzero((some[:, None] < references) | (roles is not None))
+        yield some[one], references[other]
+
+
+@dataclass(frozen=True, eq=False)
+class InRally:
+    """A file's comparisons among the samples that take part, by their rows and subjects there."""
+
+    listed: Comparisons
+    place: np.ndarray  # of each of the rally's samples among the file's labels
+    subject: np.ndarray
+
+    @property
+    def names_subjects(self) -> bool:
+        return self.listed.names_subjects
+
+    @property
+    def tally(self) -> Mapping[str, int]:
+        return self.listed.tally
+
+    def chunks(self) -> Iterator[Chunk]:
+        return self._in_rally(self.listed.chunks())
+
+    def failures(self) -> Iterator[Chunk]:
+        return self._in_rally(self.listed.failures())
+
+    def _in_rally(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        row = pd.Index(self.place).get_indexer(range(len(self.listed.labels))).astype(np.int32)
+        for chunk in chunks:
+            if (row < 0).any():
+                chunk = Chunk(row[chunk.probe], row[chunk.reference], *chunk[2:])
+                chunk = chunk.only((chunk.probe >= 0) & (chunk.reference >= 0))
+            # The review may have given a sample to another subject.
+            is_mated = (
+                same_subject(self.subject, *chunk[:2]) if self.names_subjects else chunk.is_mated
+            )
+            yield chunk._replace(is_mated=is_mated)

@@ -1,0 +1,148 @@
+"""The main scoring pass in a store: it keeps each finished task, and the full matrix as int16."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import Crc32cCodec
+
+from evenmatch.scoring.blocks import ScoringOrder
+from evenmatch.scoring.kernels import INT16_MISSING, INT16_SCALE
+from evenmatch.scoring.reductions import Pairs
+from evenmatch.scoring.tiles import Block, Side, Tally, reduce_block, tiles_of
+from evenmatch.storage import files
+from evenmatch.storage.store import FORMAT, PARTS, code_digest
+from evenmatch.workers import Workers
+
+_TALLY = ("slots", "floors", "histogram", "moments")
+_TAIL = ("probe", "reference", "score")
+_ATTRIBUTES: Any = {
+    "scale_factor": 1 / INT16_SCALE,
+    "_FillValue": INT16_MISSING,
+    "coordinates": "probe_sample reference_sample",
+}
+_CODING: dict[str, Any] = {"compressors": [Crc32cCodec()], "config": {"write_empty_chunks": True}}
+
+
+@dataclass(eq=False)
+class StoredPass:
+    """A task's part is named by the content of its samples, so it fits wherever they recur."""
+
+    location: str
+    workers: Workers
+    sample_ids: np.ndarray
+    matrix_bytes: float  # the disk budget; the matrix is stored only if it fits
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    def __call__(
+        self, blocks: Sequence[Block], order: ScoringOrder, *, is_retry: bool
+    ) -> list[list[Tally]]:
+        if not blocks:
+            return []
+        unit, ids = blocks[0].unit, order.population.subject_ids
+        matrix = None if is_retry else self._matrix(blocks, order)
+        sides = {id(side): side for block in blocks for side in (block.rows, block.columns)}
+
+        def content(side: Side) -> str:
+            vectors = unit[side.start : side.start + len(side)]
+            who = side.start, side.group, ids[side.subject]
+            return files.fingerprint(code_digest(), vectors, who, side.factors)
+
+        contents = dict(
+            zip(sides, self.workers.run_here(content, list(sides.values())), strict=True)
+        )
+        names = [
+            files.fingerprint(contents[id(b.rows)], contents[id(b.columns)], b.slots) + ".npz"
+            for b in blocks
+        ]
+        for stale in set(files.listing(f"{self.location}/{PARTS}")) - set(names):
+            files.remove(f"{self.location}/{PARTS}/{stale}")
+        shared = unit if self.workers.client is None else self._share(unit, blocks[0].tile)
+        jobs = [
+            (
+                replace(block, unit=shared, matrix=matrix, first_column=order.first_column),
+                f"{self.location}/{PARTS}/{name}",
+                is_retry,
+            )
+            for block, name in zip(blocks, names, strict=True)
+        ]
+        done = self.workers.run(_reduce_once, jobs, "Scoring")
+        files.remove(f"{self.location}/{PARTS}/unit.zarr")
+        self.facts |= {"tasks": len(done), "tasks_reused": sum(was_kept for _, was_kept in done)}
+        if matrix is not None:
+            self.facts["chunks_stored"] = matrix.nchunks_initialized
+        return [tallies for tallies, _ in done]
+
+    def _share(self, unit: np.ndarray, tile: int) -> zarr.Array:
+        location, chunks = f"{self.location}/{PARTS}/unit.zarr", (tile, unit.shape[1])
+        return zarr.create_array(location, data=unit, chunks=chunks, overwrite=True, **_CODING)
+
+    def _matrix(self, blocks: Sequence[Block], order: ScoringOrder) -> zarr.Array | None:
+        tile, first = blocks[0].tile, order.first_column
+        rows, columns = order.rows[: first or None], order.rows[first:]
+        shape = len(rows), len(columns)
+        chunks = sum(len(list(tiles_of(block))) for block in blocks)
+        self.facts["matrix_bytes"] = 2 * chunks * min(tile, shape[0]) * min(tile, shape[1])
+        if self.facts["matrix_bytes"] > self.matrix_bytes:
+            return None
+        self.facts["chunks_expected"] = chunks
+        group = zarr.open_group(
+            f"{self.location}/matrix.zarr", mode="a", attributes={"format": FORMAT}
+        )
+        for dim, samples in (("probe", rows), ("reference", columns)):
+            ids = self.sample_ids[samples].astype(np.dtypes.StringDType())
+            for name, data in ((dim, samples), (f"{dim}_sample", ids)):
+                group.create_array(
+                    name, data=data, dimension_names=[dim], overwrite=True, **_CODING
+                )
+        if "score" not in group:
+            group.create_array(
+                "score",
+                shape=shape,
+                dtype="int16",
+                chunks=(min(tile, shape[0]), min(tile, shape[1])),
+                fill_value=INT16_MISSING,
+                dimension_names=["probe", "reference"],
+                attributes=_ATTRIBUTES,
+                **_CODING,
+            )
+        return zarr.open_array(f"{self.location}/matrix.zarr/score").with_config(_CODING["config"])
+
+
+def _reduce_once(job: tuple[Block, str, bool]) -> tuple[list[Tally], bool]:
+    """A kept part serves whatever its floors, since the caller checks them and may then retry."""
+    block, location, is_retry = job
+    if part := files.read_arrays(location):
+        tallies = [_unpacked(part, variant) for variant in range(len(block.floors))]
+        is_deep = all((t.floors <= block.floors[k, t.slots]).all() for k, t in enumerate(tallies))
+        if (is_deep or not is_retry) and _has_its_chunks(block):
+            return tallies, True
+    tallies = reduce_block(block)
+    arrays = {
+        f"{name}{k}": getattr(tally, name) for k, tally in enumerate(tallies) for name in _TALLY
+    }
+    arrays |= {
+        f"{name}{k}": getattr(tally.tail, name) for k, tally in enumerate(tallies) for name in _TAIL
+    }
+    files.write_arrays(location, arrays)
+    return tallies, False
+
+
+def _unpacked(part: dict[str, np.ndarray], variant: int) -> Tally:
+    tail = Pairs(*(part[f"{name}{variant}"] for name in _TAIL))
+    return Tally(**{name: part[f"{name}{variant}"] for name in _TALLY}, tail=tail)
+
+
+def _has_its_chunks(block: Block) -> bool:
+    if block.matrix is None:
+        return True
+    top, edge = block.rows.start, block.columns.start - block.first_column
+    try:
+        corners = [
+            block.matrix[top + down.start, edge + across.start] for down, across in tiles_of(block)
+        ]
+    except ValueError:  # the checksum failed
+        return False
+    return INT16_MISSING not in corners

@@ -1,0 +1,1 @@
+"""The pipeline's stages, from values to values. Python and the flows both call these."""

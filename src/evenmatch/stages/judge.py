@@ -1,0 +1,80 @@
+"""Results to verdicts on limits and transforms. Nothing that shows them judges again."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from evenmatch.population import AUDIT, FOLD, HELD_OUT, MATED_CHECK, SAME_SET
+from evenmatch.verdicts.advice import Evidence
+from evenmatch.verdicts.judgement import Judgement
+from evenmatch.verdicts.limits import check_limits
+from evenmatch.verdicts.wording import Slice
+
+if TYPE_CHECKING:
+    from evenmatch.transforms import Transform
+
+_RECORDED = ("threshold", "pooled_fmr", "garbe", "ineq", "ineq_within")
+
+
+def judge(
+    audits: Sequence[tuple[xr.Dataset, Sequence["Transform"]]],
+    limits: Mapping[str, Any] = {},
+    serving: Collection[str | None] = (),
+) -> list[Judgement]:
+    """Limits apply once to each rally and matcher, but not to those `serving` a transform."""
+    judged, seen = [], set()
+    for results, transforms in audits:
+        attrs = results.attrs
+        rally = attrs["dataset"], attrs["matcher"]
+        is_watched = attrs["role"] != FOLD and attrs["dataset"] not in serving and rally not in seen
+        seen.add(rally)
+        # Limits hold for all samples, after the transform if one is in use.
+        audit = Slice(results).variants()[0 if attrs["fitted_on"] else -1]
+        if "frozen_threshold" in attrs:
+            audit = audit.at_threshold(attrs["frozen_threshold"])
+        evidence = [other for other, _ in audits if _speaks_for(other, results)]
+        transforms = [validated(one, evidence) for one in transforms]
+        checks = check_limits(audit, limits) if is_watched else []
+        judged.append(Judgement(results, transforms, checks, is_watched))
+    return judged
+
+
+def validated(transform: "Transform", held_out: Sequence[xr.Dataset]) -> "Transform":
+    """The threshold becomes that of the first held-out rally; a half's comes from another fit."""
+    variants = [Slice(results, transform.method).at_equal_fmr() for results in held_out]
+    evidence = list(map(_evidence, variants))
+    thresholds = [
+        variant["threshold"]
+        for variant, seen in zip(variants, evidence, strict=True)
+        if seen.role == HELD_OUT and variant["target_fmr"] == transform.target_fmr
+    ]
+    records = [_record(one) for one in variants if one.results.attrs["role"] != MATED_CHECK]
+    return transform.validated(evidence, records, thresholds[0] if thresholds else np.nan)
+
+
+def _speaks_for(other: xr.Dataset, results: xr.Dataset) -> bool:
+    """A transform in use is judged on each rally afresh. Halves speak for their whole's fit."""
+    theirs, ours = other.attrs, results.attrs
+    if theirs["matcher"] != ours["matcher"] or theirs["role"] == SAME_SET:
+        return False
+    if not ours["fitted_on"]:
+        return other is results or theirs["role"] == MATED_CHECK
+    return theirs["role"] == FOLD or theirs["fitted_on"] == ours["fitted_on"]
+
+
+def _evidence(variant: Slice) -> Evidence:
+    attrs, original = variant.results.attrs, variant.variants()[0]
+    role = HELD_OUT if attrs["role"] == AUDIT else attrs["role"]
+    return Evidence.of(
+        attrs["dataset"], role, original, variant, variant["cohort"], variant["is_summarised"]
+    )
+
+
+def _record(variant: Slice) -> dict[str, Any]:
+    sides = {"before": variant.variants()[0], "after": variant}
+    return {key: variant.results.attrs[key] for key in ("dataset", "fitted_on", "synthetic")} | {
+        side: {name: float(one[name]) for name in _RECORDED} | {"fnmr": float(one["pooled_fnmr"])}
+        for side, one in sides.items()
+    }

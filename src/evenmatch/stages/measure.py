@@ -1,0 +1,227 @@
+"""Scores to results, and to the samples that look wrong."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from evenmatch.curation.placeholders import PLACEHOLDER
+from evenmatch.curation.review import review_table
+from evenmatch.curation.suspects import find_suspects
+from evenmatch.errors import InputError
+from evenmatch.measures.changes import Estimates
+from evenmatch.measures.distributions import COARSENING
+from evenmatch.measures.enrolment import DISCARDS, enrolment_rates
+from evenmatch.measures.intervals import Values
+from evenmatch.measures.mated_check import mated_check
+from evenmatch.measures.net_clustering import net_clustering
+from evenmatch.measures.notes import notes_on
+from evenmatch.measures.projection import Gallery, gallery_sizes
+from evenmatch.measures.resampling import Resampling
+from evenmatch.measures.summaries import Weighting
+from evenmatch.measures.verification import Point, Verification
+from evenmatch.measures.view import View, stack
+from evenmatch.population import MATED_CHECK, SAME_SET
+from evenmatch.quality import left_out
+from evenmatch.rally import checks_of, whereabouts
+from evenmatch.scoring.cosines import Cosines
+from evenmatch.scoring.embedded import variants_of
+from evenmatch.scoring.reductions import Scores
+from evenmatch.scoring.searches import RANKS
+from evenmatch.scoring.thresholds import OperatingPoints
+from evenmatch.variables import OF_THE_MATED, RESULTS, STATISTICS, described
+from evenmatch.workers import Workers
+
+if TYPE_CHECKING:
+    from evenmatch.transforms import Transform
+
+_POINT = "operating_point"
+MOST_RESAMPLES = 100_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    alpha: float = 1.0
+    beta: float = 0.0
+    resamples: int = 1000
+    seed: int = 0
+    gallery: Gallery = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.alpha <= 1 or not 0 <= self.beta < np.inf:
+            raise InputError("alpha lies between 0 and 1, and beta is 0 or more.")
+        if not all(isinstance(x, int | np.integer) and x >= 0 for x in (self.resamples, self.seed)):
+            raise InputError("resamples and seed are whole numbers, 0 or more.")
+        if self.resamples > MOST_RESAMPLES:
+            raise InputError(
+                f"{self.resamples:,} resamples is past the limit of {MOST_RESAMPLES:,}."
+            )
+
+
+def measure(
+    rally: xr.Dataset,
+    scores: Scores,
+    settings: Settings,
+    transforms: Sequence["Transform"],
+    score_mated: Callable[[OperatingPoints], Scores] | None,
+    workers: Workers,
+) -> xr.Dataset:
+    """Every statistic, for each variant, subset and operating point. See `variables.RESULTS`.
+
+    `score_mated` scores the mated check's rally, under the same transforms.
+    """
+    role, checks = rally.attrs["role"], checks_of(rally)
+    cosines = (
+        variants_of(rally["embedding"].values, transforms, workers) if "embedding" in rally else {}
+    )
+    quality = rally["quality"].values if "quality" in rally else None
+    settings = replace(settings, gallery=None) if role == MATED_CHECK else settings
+    results = statistics(scores, settings, workers, cosines, checks, quality)
+    thresholds = results["threshold"].values[:, 0]
+    if score_mated and len(wanted := np.unique(thresholds[np.isfinite(thresholds)])):
+        mated = score_mated(OperatingPoints(thresholds=tuple(wanted.tolist())))
+        values = mated_check(
+            mated, thresholds, OF_THE_MATED, Resampling(settings.resamples, settings.seed, workers)
+        )
+        results = results.assign(
+            described(RESULTS, **{f"mated_check_{n}": x for n, x in values.items()})
+        )
+        results = results.assign_coords(mated_cohort=np.array(mated.population.cohorts, object))
+
+    unassessed = "The check {} was not assessed, and is left out of compliance."
+    notes = [
+        *results.attrs["notes"],
+        *rally.attrs["notes"],
+        *map(unassessed.format, left_out(checks)),
+    ]
+    return results.assign_attrs(
+        {key: rally.attrs[key] for key in ("matcher", "fitted_on", "synthetic")},
+        dataset=rally.attrs["name"],
+        role=SAME_SET if scores.is_fitting_set and not rally.attrs["fitted_on"] else role,
+        transforms={
+            x.method: {"chosen": x.chosen, "fnmr_budget": x.fnmr_budget} for x in transforms
+        },
+        notes=[*notes, *_suspects(rally, scores)[1]],
+    )
+
+
+def review(rally: xr.Dataset, scores: Scores) -> pd.DataFrame:
+    """The samples and ids that look wrong. They name people, and so are no part of the results."""
+    (found, _), samples = _suspects(rally, scores), whereabouts(rally)
+    return review_table(found, samples.iloc[found["row"]], samples.iloc[found["other_row"]])
+
+
+def _suspects(rally: xr.Dataset, scores: Scores) -> tuple[pd.DataFrame, list[str]]:
+    photos = pd.Series(rally.get("photo_digest", []), dtype=object).fillna("").to_numpy()
+    held = np.flatnonzero(rally["status"].values == PLACEHOLDER).tolist()
+    return find_suspects(scores, photos, {x: rally["embedding"].values[x].tobytes() for x in held})
+
+
+def statistics(
+    scores: Scores,
+    settings: Settings,
+    workers: Workers,
+    cosines: Mapping[str, Cosines] = {},
+    checks: pd.DataFrame | None = None,
+    quality: np.ndarray | None = None,
+) -> xr.Dataset:
+    """What the scores say, and with them the embeddings and the gate's findings where known."""
+    population, checks = scores.population, pd.DataFrame() if checks is None else checks
+    resampling = Resampling(settings.resamples, settings.seed, workers)
+    gallery, weighting = (
+        gallery_sizes(settings.gallery, population),
+        Weighting(settings.alpha, settings.beta),
+    )
+    subsets = range(len(population.subsets))
+
+    def of_subset(subset: int) -> Values:
+        """Each variant in turn, since its changes are measured from the original's replicates."""
+        original: tuple[list[Point], Estimates] | None = None
+        by_variant = []
+        for name, reductions in scores.variants.items():
+            view = View(scores, reductions, subset, resampling, gallery, quality)
+            points = Verification(view, weighting).points(original[0] if original else None)
+            clustering = net_clustering(view, cosines.get(name))
+            original = original or (points, clustering)
+            change = clustering.change_of_summary(original[1], "net_clustering")
+            by_variant.append(_of_view(view, points, clustering.values | change))
+        return stack(by_variant)
+
+    values = stack([of_subset(subset) for subset in subsets], axis=1)
+    values |= enrolment_rates(scores, checks, resampling)
+    values["threshold"][..., len(scores.points.targets) :] = scores.points.thresholds
+    if scores.fold_accuracy is not None:
+        values["fold_accuracy"] = scores.fold_accuracy
+    attrs: dict[str, Any] = {
+        "score_scale": scores.scale.name,
+        "match_rule": "score > threshold" if scores.scale.sign > 0 else "distance < threshold",
+        "names_subjects": scores.names_subjects,
+        "is_directed": scores.is_directed,
+        "by": list(population.levels),
+        "alpha": settings.alpha,
+        "beta": settings.beta,
+        "resamples": int(settings.resamples),
+        "seed": int(settings.seed),
+        "notes": notes_on([View(scores, scores.original, subset) for subset in subsets]),
+    }
+    if gallery is not None:
+        attrs["gallery"] = dict(zip(population.cohorts, gallery.tolist(), strict=True))
+    results = _dataset(values, scores, list(checks.columns)).assign_attrs(attrs)
+    # The user's own thresholds keep their places.
+    return results.roll({_POINT: -1}, roll_coords=True) if scores.points.is_matched else results
+
+
+def _of_view(view: View, points: list[Point], values: Values) -> Values:
+    def is_by_point(name: str) -> bool:
+        return _POINT in RESULTS[name].dims and RESULTS[name].needs_threshold
+
+    by_point = [one for one, names in STATISTICS.items() if any(map(is_by_point, names))]
+    for statistic in STATISTICS:
+        values |= {} if statistic in by_point else statistic(view, values)
+    at_any = {name: values.pop(name) for name in list(values) if _POINT in RESULTS[name].dims}
+    found = []
+    for place, point in enumerate(points):
+        at = point.values | at_any
+        for statistic in by_point:
+            at |= statistic(view, values | at | {_POINT: np.asarray(place)})
+        if np.isnan(at["threshold"]):
+            at |= {n: x * np.nan for n, x in at.items() if is_by_point(n) and x.dtype != bool}
+            at["has_empty_cell"] = np.asarray(False)
+        found.append(at)
+    return values | stack(found)
+
+
+def _dataset(values: Values, scores: Scores, checks: list[str]) -> xr.Dataset:
+    population, points, sign = scores.population, scores.points, scores.scale.sign
+    counts = values["pooled_nonmated_histogram"] + values["pooled_mated_histogram"]
+    used_bins = np.flatnonzero(counts.sum(axis=(0, 1)))
+    shown = slice(used_bins[0], used_bins[-1] + 2)
+    levels = [f"{by}: {x}" for by, names in population.levels.items() for x in dict.fromkeys(names)]
+    targets = [f"FMR {target:g}" for target in points.targets]
+    targets = [f"FMR of threshold {points.thresholds[0]:.10g}"] if points.is_matched else targets
+    words = {
+        "variant": list(scores.variants),
+        "subset": list(population.subsets),
+        _POINT: targets + [f"threshold {sign * fixed:.10g}" for fixed in points.thresholds],
+        **{f"{side}cohort": population.cohorts for side in ("", "other_", "probe_", "reference_")},
+        **{f"{side}level": levels for side in ("", "probe_", "reference_")},
+        "check": checks,
+    }
+    coords: dict[str, Any] = {dim: np.array(names, object) for dim, names in words.items()}
+    coords |= {
+        "score": sign * scores.scale.edges[::COARSENING][shown],
+        "rank": list(RANKS),
+        "discard": DISCARDS,
+    }
+    variables = {}
+    for name, spec in RESULTS.items():
+        if name in values:
+            array = values[name][..., shown] if spec.dims.endswith("score") else values[name]
+            variables[name] = spec.holding(sign * array if spec.is_score else array)
+    used = {dim for variable in variables.values() for dim in variable.dims}
+    coords = {dim: coords[dim] for dim in coords if dim in used}
+    coords["target_fmr"] = (_POINT, [*points.targets, *[np.nan] * len(points.thresholds)])
+    return xr.Dataset(variables, coords)

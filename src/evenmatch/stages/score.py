@@ -1,0 +1,102 @@
+"""Comparing a rally's samples, however its matcher came: embeddings, templates or a score file."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+
+from evenmatch.inputs.comparisons import Chunk, Comparisons
+from evenmatch.matchers import Matcher
+from evenmatch.rally import embeddings_of, pairs_of, population_of
+from evenmatch.scoring.embedded import score_embeddings, variants_of
+from evenmatch.scoring.listed import score_listed
+from evenmatch.scoring.protocols import Compare, InRally, compared, scored_pairs
+from evenmatch.scoring.reductions import ORIGINAL, Scale, Scores
+from evenmatch.scoring.thresholds import OperatingPoints
+from evenmatch.workers import Workers
+
+if TYPE_CHECKING:
+    from evenmatch.scoring.stored_pass import StoredPass
+    from evenmatch.transforms import Transform
+
+# What gives the scores of a rally that has no embeddings: its score file, or its opaque matcher.
+Scorer = Comparisons | Matcher | None
+
+_PAIRS_A_JOB = 2**14
+
+
+def score(
+    rally: xr.Dataset,
+    points: OperatingPoints,
+    transforms: Sequence["Transform"],
+    scorer: Scorer,
+    workers: Workers,
+    stored: "StoredPass | None" = None,
+) -> Scores:
+    """Reduce the scores of the original, and of each transform as a variant."""
+    population, pairs, flattered = population_of(rally), pairs_of(rally), []
+    if transforms:
+        from evenmatch.stages.fit import fitted_on_it
+
+        flattered = fitted_on_it(rally, transforms)
+    if isinstance(scorer, Comparisons):
+        scale = Scale.spanning(
+            scorer.lowest, scorer.highest, are_distances=rally.attrs["distances"]
+        )
+        listed = InRally(scorer, rally["manifest_place"].values, population.subject)
+        return score_listed(listed, population, points, scale)
+    if scorer:
+        with compared(_comparing(rally, scorer, workers), population, pairs) as made:
+            scale = Scale.spanning(made.lowest, made.highest, are_distances=False)
+            return score_listed(made, population, points, scale)
+
+    variants = variants_of(embeddings_of(rally), transforms, workers)
+    if transforms and points.wants_match:
+        # Variants are compared at equal FMR. Without a target, the first threshold gives one.
+        first = OperatingPoints(thresholds=points.thresholds[:1])
+        found = score_embeddings({ORIGINAL: variants[ORIGINAL]}, population, first, pairs).original
+        matches = (found.tail.score > found.threshold[0, 0]).sum()
+        points = points.matching(int(matches), int(found.histogram[0].sum()))
+    scores = score_embeddings(variants, population, points, pairs, stored)
+    note = "{} was fitted on these same subjects, so its results flatter it."
+    notes = [*scores.notes, *(note.format(one.method) for one in flattered)]
+    return replace(scores, notes=notes, is_fitting_set=bool(flattered))
+
+
+def exported(
+    rally: xr.Dataset, scores: Scores, which: str, scorer: Scorer, workers: Workers
+) -> Iterator[Chunk]:
+    """The original's scores, on their own scale: `all`, the `mated` ones, or the `errors`."""
+    population, original = scores.population, scores.original
+    if which == "all" and isinstance(scorer, Comparisons):
+        yield from InRally(scorer, rally["manifest_place"].values, population.subject).chunks()
+    elif which == "all":
+        chunks = scored_pairs(
+            _comparing(rally, scorer, workers), population_of(rally), pairs_of(rally)
+        )
+        yield from (chunk.only(np.isfinite(chunk.score)) for chunk in chunks)
+    else:
+        threshold = original.threshold[0, 0] if which == "errors" else np.inf
+        matches = original.tail[original.tail.score > threshold]
+        if scorer is None:  # the tail is exact only near a threshold
+            matches.score[:] = _comparing(rally, None, workers)(matches.probe, matches.reference)
+        for pairs in (matches, misses := original.mated[original.mated.score <= threshold]):
+            is_mated = np.full(len(pairs), pairs is misses)
+            yield Chunk(pairs.probe, pairs.reference, scores.scale.sign * pairs.score, is_mated)
+
+
+def _comparing(rally: xr.Dataset, matcher: Scorer, workers: Workers) -> Compare:
+    if not isinstance(matcher, Matcher):
+        return variants_of(embeddings_of(rally), [], workers)[ORIGINAL].scores
+    templates = rally["template"].values
+
+    def job(pairs: np.ndarray) -> list[float]:
+        return [matcher.compare(one, other) for one, other in templates[pairs.T]]
+
+    def compare(probe: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        jobs = np.array_split(np.array([probe, reference]), len(probe) // _PAIRS_A_JOB + 1, axis=1)
+        return np.concatenate(workers.run_here(job, jobs, "Comparing"))
+
+    return compare

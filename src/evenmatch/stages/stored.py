@@ -1,0 +1,158 @@
+"""What the stages give, to the store and back."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from evenmatch.population import Population
+from evenmatch.quality import MEASURES, compliance
+from evenmatch.rally import as_rally, checks_of, pooled
+from evenmatch.scoring.reductions import Pairs, Reductions, Scale, Scores, Searches
+from evenmatch.scoring.thresholds import OperatingPoints
+from evenmatch.stages.embed import embed
+from evenmatch.stages.ingest import set_aside
+from evenmatch.storage import datasets
+from evenmatch.storage.store import Reference, Store
+from evenmatch.variables import EMBEDDINGS, QUALITY, RALLY, SCORES, described
+
+_OF_A_RALLY = {"samples": None, "quality": QUALITY, "embeddings": EMBEDDINGS}  # None: all there is
+# Variables of a kind share one array, since users name some of them, and each array takes time.
+_TABLES = {"cell": "column", "value": "measure"}
+_PEOPLE = [field.name for field in fields(Population) if field.name in SCORES]
+_OF_A_LIST = [field.name for field in fields(Scores) if field.name in SCORES]
+_ARRAYS = [field.name for field in fields(Reductions) if field.name in SCORES]
+_SEARCHES = [field.name for field in fields(Searches)]
+_PAIRS = ("mated", "tail", "drawn")
+
+
+def save_rally(rally: xr.Dataset, stage: str, location: str) -> None:
+    """Store what one stage added."""
+    own = _OF_A_RALLY[stage]
+    part = {str(n): v for n, v in rally.variables.items() if own is None or n in own}
+    if "template" in part:
+        part["template"] = xr.Variable("sample", [*map(bytes.hex, part["template"].values)]).astype(
+            object
+        )
+    texts = [name for name, one in part.items() if one.dims == ("sample",) and one.dtype == object]
+    for (table, dim), names in zip(
+        _TABLES.items(), (texts, [n for n in MEASURES if n in part]), strict=True
+    ):
+        if names:
+            part[table] = xr.Variable(
+                ("sample", dim), np.transpose([part.pop(n).values for n in names])
+            )
+            part[dim] = xr.Variable(dim, np.array(names, object))
+    datasets.save(xr.Dataset(part, attrs={} if own else rally.attrs), f"{location}/{stage}.zarr")
+
+
+def load_rally(store: Store, references: Sequence[Reference]) -> xr.Dataset:
+    """Join the outputs of each dataset's stages, and pool the datasets."""
+    rallies = []
+    for dataset, own in groupby(references, lambda reference: reference.about[0]):
+        rally = xr.Dataset()
+        for reference in (one for one in own if one.stage in _OF_A_RALLY):
+            part = datasets.load(f"{store.location(reference)}/{reference.stage}.zarr")
+            is_format_1 = part.attrs.pop("format") == 1
+            if is_format_1 and reference.stage == "samples":
+                rally = _samples_of_format_1(part, dataset)
+                continue
+            rally = rally.assign(_unpacked(part)).assign_attrs(part.attrs)
+            if is_format_1:
+                rally = _from_format_1(rally, store.facts(reference))
+        rallies.append(rally)
+    if len(rallies) == 1:
+        return rallies[0]
+    whole = pooled(rallies)
+    return embed(whole, whole["embedding"].values) if "embedding" in whole else whole
+
+
+def _unpacked(part: xr.Dataset) -> dict[str, object]:
+    arrays = {str(name): one.values for name, one in part.variables.items()}
+    for table, dim in _TABLES.items():
+        arrays |= zip(arrays.pop(dim, ()), np.transpose(arrays.pop(table, [])), strict=True)
+    if "verdict" in arrays:  # its name in format 1
+        arrays["passed"] = arrays.pop("verdict")
+    if "template" in arrays:
+        arrays["template"] = np.array([*map(bytes.fromhex, arrays["template"])], object)
+    return {n: RALLY[n].holding(x) if n in RALLY else ("sample", x) for n, x in arrays.items()}
+
+
+def _samples_of_format_1(part: xr.Dataset, name: str) -> xr.Dataset:
+    table = pd.DataFrame(part["cell"].values, part["row"].values, part["column"].values)
+    table.attrs = part.attrs["table"]
+    stored = described(RALLY, manifest_place=part["place"], photo_digest=part["photo"])
+    return set_aside(as_rally(table, name).assign(stored), part["is_excluded"].values)
+
+
+def _from_format_1(rally: xr.Dataset, facts: dict) -> xr.Dataset:
+    """It stored neither who was compliant nor what made the templates."""
+    if "passed" in rally:
+        rally = rally.assign(described(RALLY, is_compliant=compliance(checks_of(rally))))
+    identity = np.full(
+        rally.sizes["sample"], facts.get("networks", {}).get("fingerprint", ""), object
+    )
+    return rally.assign(described(RALLY, identity=identity))
+
+
+def save_scores(scores: Scores, location: str) -> None:
+    population, variants = scores.population, list(scores.variants.values())
+    arrays = {name: getattr(population, name) for name in _PEOPLE}
+    arrays |= {name: getattr(scores, name) for name in _OF_A_LIST}
+    arrays |= {name: [getattr(one, name) for one in variants] for name in _ARRAYS}
+    if variants[0].searches:
+        arrays |= {name: [getattr(one.searches, name) for one in variants] for name in _SEARCHES}
+    for name in _PAIRS:
+        parts = [getattr(one, name) for one in variants]
+        joined = parts[0] if len(parts) == 1 else Pairs.join(parts)
+        arrays[f"{name}_count"], arrays[f"{name}_score"] = list(map(len, parts)), joined.score
+        arrays[f"{name}_rows"] = [joined.probe, joined.reference]
+    attrs = {
+        "variants": list(scores.variants),
+        "cohorts": list(population.cohorts),
+        "levels": [[column, list(names)] for column, names in population.levels.items()],
+        "population_notes": list(population.notes),
+        "points": [scores.points.targets, scores.points.thresholds],
+        "is_matched": scores.points.is_matched,
+        "scale": asdict(scores.scale),
+        **{name: getattr(scores, name) for name in ("names_subjects", "notes", "is_fitting_set")},
+    }
+    datasets.save(xr.Dataset(described(SCORES, **arrays), attrs=attrs), f"{location}/scores.zarr")
+
+
+def load_scores(location: str) -> Scores:
+    stored = datasets.load(f"{location}/scores.zarr")
+    attrs: Any = {"is_matched": False, "is_fitting_set": False} | stored.attrs  # new in format 2
+    arrays: Any = {
+        str(n).replace("spots_", "drawn_"): x.values for n, x in stored.variables.items()
+    }
+
+    def pairs(name: str, variant: int) -> Pairs:
+        ends = np.cumsum([0, *arrays[f"{name}_count"]])
+        probe, reference = arrays[f"{name}_rows"]
+        return Pairs(probe, reference, arrays[f"{name}_score"])[ends[variant] : ends[variant + 1]]
+
+    def reductions(variant: int) -> Reductions:
+        found = [arrays[name][variant] for name in _SEARCHES if name in arrays]
+        own: Any = {n: arrays[n][variant] for n in _ARRAYS} | {n: pairs(n, variant) for n in _PAIRS}
+        return Reductions(**own, searches=Searches(*found) if found else None)
+
+    population = Population(
+        **{name: arrays[name] for name in _PEOPLE if name in arrays},
+        cohorts=attrs["cohorts"],
+        levels=dict(attrs["levels"]),
+        notes=attrs["population_notes"],
+    )
+    targets, thresholds = map(tuple, attrs["points"])
+    return Scores(
+        population,
+        OperatingPoints(targets, thresholds, is_matched=attrs["is_matched"]),
+        Scale(**attrs["scale"]),
+        {name: reductions(place) for place, name in enumerate(attrs["variants"])},
+        **{name: attrs[name] for name in ("names_subjects", "notes", "is_fitting_set")},
+        **{name: arrays[name] for name in _OF_A_LIST if name in arrays},
+    )

@@ -1,1 +1,0 @@
-"""Studies: what the catalog asks for, resolved into runs, rallies and trials."""
