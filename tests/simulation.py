@@ -207,7 +207,7 @@ def coverage(found, clustering, *, is_fair):
     sizes = np.rint(found["presented"].mean(axis=0))
     kinds = pd.factorize(sizes)[0] if len(set(sizes)) < 4 else 0 * sizes
     for name, truth in truths(found, clustering, is_fair=is_fair).items():
-        low, high, dims = found[f"{name}_low"], found[f"{name}_high"], RESULTS[name].dims
+        low, high, dims = found[f"{name}_low"], found[f"{name}_high"], RESULTS[name].dims.split()
         is_shown = ~np.isnan(low + 0 * truth) & ~np.isnan(high)
         is_inside = (low <= truth + 1e-12) & (truth - 1e-12 <= high)
         place = dict(zip(dims, np.indices(truth.shape), strict=True))

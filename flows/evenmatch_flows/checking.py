@@ -20,8 +20,7 @@ from evenmatch.stages.ingest import with_photos
 from evenmatch.storage import files
 from evenmatch.transforms import load_transform
 from evenmatch.workers import Workers
-from evenmatch_schemas.contract import enforce
-from evenmatch_schemas.suites import OWN_SUITE, own_suite
+from evenmatch_schemas.suites import own_suite
 
 
 def check_catalog(path: Path) -> tuple[list[str], list[str]]:
@@ -47,9 +46,7 @@ def _check_plan(plan: Plan, problems: list[str], warnings: list[str]) -> None:
                 found[source] = _rally(plan, source, matcher, problems, warnings)
         if len(found) < len(plan.sources):
             continue
-        rallies = {
-            name: pooled([found[x] for x in sources]) for name, sources in plan.rallies.items()
-        }
+        rallies = {name: pooled([*map(found.__getitem__, x)]) for name, x in plan.rallies.items()}
         for trial in trials_of(plan, {name: RallyReference(name, matcher) for name in rallies}):
             for one in trial.judged:
                 with _noted(problems):
@@ -80,9 +77,8 @@ def _rally(
                 f"will fail to enrol (rows {', '.join(map(str, rows[:10]))})."
             )
     rally = source.embedded(rally, matcher) if named.embeddings else rally
-    for is_enrolled in (False, True) if named.suite else ():
-        clauses = own_suite(source.file(str(named.suite)), rally, is_enrolled=is_enrolled)
-        warnings += enforce(OWN_SUITE, clauses)["notes"]
+    for is_after in (False, True) if named.suite else ():
+        warnings += own_suite(source.file(str(named.suite)), rally, is_enrolled=is_after)["notes"]
     warnings += population_of(rally).notes
     return rally
 

@@ -48,7 +48,7 @@ def private_flow(name: str, run_name: str) -> Callable[[Callable[P, State]], Flo
 
 def ending(plan: Plan, facts: Facts, references: Sequence[Reference]) -> State:
     made = [one for one in references if one.is_new]
-    photos = sum(plan.store.facts(one).get("photos_enrolled", 0) for one in made)
+    photos = sum(plan.store.facts(one).get("photos", 0) for one in made)
     done = [*dict.fromkeys(one.stage for one in made), *["report"] * facts["is_new"]]
     terminal.say_findings(plan.name, facts, done + [f"{photos:,} new photos"] * bool(photos))
     terminal.say(f"Report: {plan.folder / 'report.html'}")
@@ -57,10 +57,8 @@ def ending(plan: Plan, facts: Facts, references: Sequence[Reference]) -> State:
     if facts["verdict"] != NOT_MET:
         message = ". ".join(headline for headline, _ in facts["limits"])
         return Failed(name=STATE_NAMES[Status.UNDECIDED], message=message)
-    resource = {
-        "prefect.resource.id": f"evenmatch.study.{plan.study_name}",
-        "prefect.resource.name": plan.name,
-    }
+    study = f"evenmatch.study.{plan.study_name}"
+    resource = {"prefect.resource.id": study, "prefect.resource.name": plan.name}
     emit_event(BREACH_EVENT, resource, payload={"breaches": facts["breaches"]})
     return Failed(name=STATE_NAMES[Status.BREACHED], message=" ".join(facts["breaches"]))
 

@@ -1,5 +1,6 @@
 """The audit flow: one call a stage."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from prefect.states import State
@@ -26,19 +27,10 @@ def audit_study(
     """Ingest, gate, embed, fit, score, measure, judge and report."""
     with prepared(plan, scheduler) as workers:
         samples = {source: ingest(plan, source, workers) for source in plan.sources}
-        audits = []
+        audits: list[Audited] = []
         for matcher in plan.matchers():
-            rallies = {
-                name: RallyReference(
-                    name,
-                    matcher,
-                    sum((_enrol(plan, x, matcher, samples[x], workers) for x in sources), ()),
-                )
-                for name, sources in plan.rallies.items()
-            }
-            audits += [
-                one for trial in trials_of(plan, rallies) for one in _try(plan, trial, workers)
-            ]
+            for trial in trials_of(plan, dict(_enrol(plan, samples, matcher, workers))):
+                audits += _audit(plan, trial, workers)
         if exported:
             export(plan, audits[0].rally, audits[0].scores, *exported, workers)
         audits.sort(key=lambda one: _MAIN_FIRST.index(one.rally.role))
@@ -48,29 +40,27 @@ def audit_study(
 
 
 def _enrol(
-    plan: Plan, source: Source, matcher: str, samples: Reference, workers: Workers
-) -> tuple[Reference, ...]:
-    quality = gate(plan, source, matcher, samples, workers)
-    embeddings = embed(plan, source, matcher, samples, workers, wait_for=[quality])
-    outputs = [one for one in (samples, quality, embeddings) if one]
-    return *outputs, *(
-        [check_suite(plan, source, matcher, outputs)] if source.dataset.suite else []
-    )
+    plan: Plan, samples: dict[Source, Reference], matcher: str, workers: Workers
+) -> Iterator[tuple[str, RallyReference]]:
+    for name, sources in plan.rallies.items():
+        outputs: list[Reference] = []
+        for source in sources:
+            quality = gate(plan, source, matcher, samples[source], workers)
+            embeddings = embed(plan, source, matcher, samples[source], workers, wait_for=[quality])
+            own = [one for one in (samples[source], quality, embeddings) if one]
+            outputs += own
+            if source.dataset.suite:
+                outputs.append(check_suite(plan, source, matcher, own))
+        yield name, RallyReference(name, matcher, tuple(outputs))
 
 
-def _try(plan: Plan, trial: Trial, workers: Workers) -> list[Audited]:
+def _audit(plan: Plan, trial: Trial, workers: Workers) -> Iterator[Audited]:
     splits, transforms = {}, [transform_in_use(plan)] if plan.study.transform else []
     if trial.fit:
         splits = {x: check_split(plan, trial.fit, x) for x in trial.judged if x.role != SAME_SET}
-        transforms = [
-            fit(plan, trial.fit, trial.mated, method) for method in plan.study.fitted_methods
-        ]
-    audits = []
+        transforms = [fit(plan, trial.fit, trial.mated, x) for x in plan.study.fitted_methods]
     for rally in trial.judged:
-        scores, mated = (
-            score(plan, rally, transforms, workers),
-            None if rally is trial.mated else trial.mated,
-        )
-        results = measure(plan, rally, scores, transforms, mated, splits.get(rally), workers)
-        audits.append(Audited(rally, splits.get(rally), transforms, scores, results))
-    return audits
+        split, mated = splits.get(rally), None if rally is trial.mated else trial.mated
+        scores = score(plan, rally, transforms, workers)
+        results = measure(plan, rally, scores, transforms, mated, split, workers)
+        yield Audited(rally, split, transforms, scores, results)

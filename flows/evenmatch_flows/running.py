@@ -16,8 +16,8 @@ from prefect.states import Crashed, State
 from evenmatch.catalog.plans import Plan
 from evenmatch.errors import InputError, RunError
 from evenmatch.runs.folder import RunFolder
+from evenmatch.runs.forgetting import remember_run
 from evenmatch.storage import files, photos
-from evenmatch.storage.home import remember_run
 from evenmatch.storage.store import Store
 from evenmatch.workers import Workers
 from evenmatch_flows import terminal

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
@@ -49,10 +50,8 @@ class Server:
             if self.process and self.process.poll() is not None:
                 raise RunError(f"Prefect's server did not start. See {home() / 'server.log'}.")
             if time.monotonic() > deadline:
-                raise RunError(
-                    f"No Prefect server answers at {self.url}, or it refuses "
-                    "PREFECT_API_AUTH_STRING."
-                )
+                why = "or it refuses PREFECT_API_AUTH_STRING"
+                raise RunError(f"No Prefect server answers at {self.url}, {why}.")
             time.sleep(0.05)
 
     def _answers(self) -> bool:
@@ -72,11 +71,8 @@ def for_a_run(named: str | None) -> Iterator[Server]:
     if urlsplit(inherited).hostname in (LOOPBACK, "localhost", "::1"):
         named = named or inherited
     elif inherited and not named:
-        terminal.say(
-            "PREFECT_API_URL names another machine, and is ignored. To use it, pass it "
-            "as --server.",
-            is_error=True,
-        )
+        said = "PREFECT_API_URL names another machine, and is ignored. To use it, give --server."
+        terminal.say(said, is_error=True)
     if named:
         yield _use(named)
     elif url := _served():
@@ -129,9 +125,7 @@ def _served() -> str | None:
     return None
 
 
-def _use(
-    url: str, password: str | None = None, process: subprocess.Popen[bytes] | None = None
-) -> Server:
+def _use(url: str, password: str = "", process: subprocess.Popen[bytes] | None = None) -> Server:
     if urlsplit(url).scheme not in ("http", "https"):
         raise InputError(f"--server takes a URL such as http://HOST:4200/api; got {url!r}.")
     os.environ.update(_environment(), PREFECT_API_URL=url.rstrip("/"))
@@ -143,10 +137,8 @@ def _use(
 
 def _environment() -> dict[str, str]:
     (folder := home() / "prefect").mkdir(mode=0o700, exist_ok=True)
-    return _SETTINGS | {
-        "PREFECT_HOME": str(folder),
-        "PREFECT_PROFILES_PATH": str(folder / "profiles.toml"),
-    }
+    profiles = str(folder / "profiles.toml")
+    return _SETTINGS | {"PREFECT_HOME": str(folder), "PREFECT_PROFILES_PATH": profiles}
 
 
 def _free_port(port: int) -> int:
@@ -154,9 +146,8 @@ def _free_port(port: int) -> int:
         with socket.create_server((LOOPBACK, port)) as probe:
             return int(probe.getsockname()[1])
     except OSError as error:
-        raise InputError(
-            f"Port {port} cannot be used: {error.strerror}. Choose another with --port."
-        ) from None
+        why = f"{error.strerror}. Choose another with --port."
+        raise InputError(f"Port {port} cannot be used: {why}") from None
 
 
 @contextmanager
@@ -171,18 +162,11 @@ def _started(port: int, *, has_ui: bool) -> Iterator[Server]:
     }
     others = {key: value for key, value in os.environ.items() if not key.startswith("PREFECT_")}
     command = [sys.executable, "-m", "evenmatch_flows.server_process", str(port), *["ui"] * has_ui]
+    # In a session of its own, Ctrl-C leaves it time to record the run's end.
+    how: Any = {"env": others | ours, "cwd": ours["PREFECT_HOME"], "start_new_session": True}
     with (
         (home() / "server.log").open("wb") as log,
-        # In a session of its own, Ctrl-C leaves it time to record the run's end.
-        subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            env=others | ours,
-            cwd=ours["PREFECT_HOME"],
-            start_new_session=True,
-        ) as process,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, **how) as process,
     ):
         yield _use(f"{origin}/api", password, process)
 

@@ -38,9 +38,8 @@ def say(text: str, *, style: str = "", is_error: bool = False) -> None:
 def say_table(rows: Sequence[Sequence[str]], *, names: int = 1) -> None:
     table, console = Table(box=None, header_style="bold", pad_edge=False), Console()
     for place, head in enumerate(rows[0]):
-        table.add_column(
-            _plain(head), justify="left" if place < names else "right", overflow="fold"
-        )
+        side: Any = "left" if place < names else "right"
+        table.add_column(_plain(head), justify=side, overflow="fold")
     for row in rows[1:]:
         table.add_row(*map(_plain, row))
     (console if console.is_terminal else Console(width=_WIDTH_OF_A_LOG)).print(table)
@@ -54,10 +53,7 @@ def say_error(error: Exception, *, about: str = "") -> None:
     elif isinstance(error, OSError):
         lines = [f"{error}. Finished work is kept: run again once that is mended."]
     else:
-        lines = [
-            f"{type(error).__name__}: {error}",
-            "Set EVENMATCH_DEBUG=1 to see where this arose.",
-        ]
+        lines = [f"{type(error).__name__}: {error}", "Set EVENMATCH_DEBUG=1 to see where it arose."]
     if len(lines) > 1 and isinstance(error, InputError):
         lines = [f"{len(lines)} problems", *(f"  {line}" for line in lines)]
     say(f"Error{f' in {about}' if about else ''}: " + "\n".join(lines), style="red", is_error=True)

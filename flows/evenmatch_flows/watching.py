@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from prefect import flow, serve
 from prefect.schedules import Cron
@@ -12,14 +13,7 @@ from prefect.states import Completed, Failed, State
 from prefect.types.entrypoint import EntrypointType
 from tzlocal import get_localzone_name
 
-from evenmatch.catalog.plans import (
-    CATALOG,
-    Plan,
-    chosen_studies,
-    output_of,
-    plans_for,
-    read_catalog,
-)
+from evenmatch.catalog.plans import CATALOG, Plan, output_of, plans_for, read_catalog
 from evenmatch.catalog.schema import Catalog
 from evenmatch.errors import InputError
 from evenmatch.runs.arrivals import Logbook, Snapshot, snapshot
@@ -42,15 +36,11 @@ def tick(study: str) -> State:
     os.umask(0o077)
     try:
         catalog, base = read_catalog(Path(os.environ.get("EVENMATCH_CATALOG", CATALOG)))
-        chosen_studies(catalog, study)
-        statuses = run_study(
-            catalog, base, study, os.environ.get("EVENMATCH_SCHEDULER"), is_tick=True
-        )
+        scheduler = os.environ.get("EVENMATCH_SCHEDULER")
+        statuses = run_study(catalog, base, study, scheduler, is_tick=True)
     except Exception as error:  # its message may hold paths, which Prefect would store
         terminal.say_error(error)
-        return Failed(
-            message="The catalog or the store cannot be used. The details are on the terminal."
-        )
+        return Failed(message="The catalog cannot be used. The details are on the terminal.")
     if not statuses:
         return Completed(name="NothingNew")
     if (status := gravest(statuses)) == Status.DONE:
@@ -63,17 +53,11 @@ def serve_studies(catalog: Catalog, path: Path, scheduler: str | None) -> None:
     # Each tick's process inherits these. As parameters, Prefect would store them.
     os.environ["EVENMATCH_CATALOG"] = str(path.resolve())
     os.environ.update({"EVENMATCH_SCHEDULER": scheduler} if scheduler else {})
-    deployments = [
-        tick.to_deployment(
-            slug(name),
-            schedule=Cron(study.schedule, timezone=get_localzone_name())
-            if study.schedule
-            else None,
-            parameters={"study": name},
-            entrypoint_type=EntrypointType.MODULE_PATH,
-        )
-        for name, study in catalog.studies.items()
-    ]
+    deployments, zone = [], get_localzone_name()
+    for name, study in catalog.studies.items():
+        cron = Cron(study.schedule, timezone=zone) if study.schedule else None
+        how: Any = {"parameters": {"study": name}, "entrypoint_type": EntrypointType.MODULE_PATH}
+        deployments.append(tick.to_deployment(slug(name), schedule=cron, **how))
     # The limit is this process's own. One held by the server would outlast a killed run.
     serve(*deployments, limit=1, print_starting_message=False)  # type: ignore[arg-type]
 
@@ -120,10 +104,7 @@ def _triage(
         time.sleep(max(since + plans[0].catalog.settle_seconds - time.time(), 0))
     for plan, seen in due:
         awaited = Logbook(plan).awaited(seen)
-        rest = {
-            name: tuple(s for s in parts if s.name not in awaited)
-            for name, parts in plan.rallies.items()
-        }
+        rest = {n: tuple(x for x in xs if x.name not in awaited) for n, xs in plan.rallies.items()}
         if snapshot(plan) != seen or not all(rest.values()):
             terminal.say(
                 f"{plan.name}: files are missing or still changing, so it is left for later."

@@ -19,10 +19,11 @@ from evenmatch.matchers import load_matcher
 from evenmatch.measures.projection import Gallery
 from evenmatch.population import MATED_CHECK
 from evenmatch.quality import Gate, load_assessor
-from evenmatch.rally import as_rally, identity_of, labels_of, whereabouts
+from evenmatch.rally import as_rally, identity_of, is_rally, labels_of
+from evenmatch.scoring.reductions import Scores
 from evenmatch.scoring.thresholds import OneOrMore, OperatingPoints
 from evenmatch.stages import measure as measuring
-from evenmatch.stages.embed import embed, embed_photos
+from evenmatch.stages.embed import embed, embed_photos, enrol_photos
 from evenmatch.stages.gate import gate as apply_gate
 from evenmatch.stages.ingest import ingest, with_photos
 from evenmatch.stages.score import Scorer, score
@@ -65,15 +66,12 @@ def enrol(
     """
     from evenmatch.catalog.schema import Study
     from evenmatch.inputs.documents import from_options
-    from evenmatch.photos.rallies import enrol_all
 
     rules, workers = from_options(Study, {"datasets": "rally", "gate": gate}).gate, Workers(threads)
-    rally = with_photos(
-        ingest(as_rally(_table(manifest, **reading)), exclusions=exclusions), workers
-    )
-    loaded = load_matcher(matcher, providers=providers)
+    rally = ingest(as_rally(_table(manifest, **reading)), exclusions=exclusions)
+    rally, loaded = with_photos(rally, workers), load_matcher(matcher, providers=providers)
     assessor = load_assessor(loaded, rules) if rules and not (ofiq or compliant) else None
-    enrolled = enrol_all(whereabouts(rally), loaded, assessor, workers)
+    enrolled = enrol_photos(rally, loaded, assessor, workers)
     rally = apply_gate(rally, rules, measures=enrolled.measures, ofiq=ofiq, compliant=compliant)
     return embed_photos(rally.assign_attrs(matcher=loaded.name), enrolled, loaded)
 
@@ -136,15 +134,13 @@ def audit(
     """
     points = OperatingPoints.of(target_fmr, threshold)
     settings = measuring.Settings(alpha, beta, resamples, seed, gallery)
-    grouping = {"by": _listed(by), "bands": bands or {}}
-    rally = _rally(
-        embeddings, labels, matcher, pairs, roles=roles, exclusions=exclusions, **grouping
-    )
-    rally = apply_gate(rally, Gate(), compliant=compliant)
-    other = _mated(mated, matcher, **grouping)
-    return _results(
-        rally, None, points, settings, _listed(transform), other, review, Workers(threads)
-    )
+    grouping, workers = {"by": _listed(by), "bands": bands or {}}, Workers(threads)
+    options: dict[str, Any] = {"roles": roles, "exclusions": exclusions, **grouping}
+    rally = _rally(embeddings, labels, matcher, pairs, **options)
+    rally, transforms = apply_gate(rally, Gate(), compliant=compliant), _listed(transform)
+    checked = (other := _mated(mated, matcher, **grouping)) and (other, _plugin(other))
+    scores = _reviewed(rally, score(rally, points, transforms, _plugin(rally), workers), review)
+    return measuring.measure(rally, scores, settings, transforms, checked or None, workers)
 
 
 def audit_scores(
@@ -194,7 +190,8 @@ def audit_scores(
     options: dict[str, Any] = {"column": column, "roles": roles or "role", "encoding": encoding}
     with read_scores(source, manifest, by=_listed(by), **options) as listed:
         rally = ingested(listed.labels) if rally is None else rally
-        return _results(rally, listed, points, settings, [], None, review, Workers())
+        scores = _reviewed(rally, score(rally, points, [], listed, Workers()), review)
+    return measuring.measure(rally, scores, settings, [], None, Workers())
 
 
 def fit(
@@ -256,52 +253,29 @@ def write_report(
     if "fmr_p_value" not in results or "role" not in results.attrs or results["threshold"].ndim < 3:
         raise InputError("A report needs whole results, as this version's `audit` gives them.")
     if unknown := {one.method for one in _listed(transform)} - {*results["variant"].values}:
-        raise InputError(
-            f"The results have no variant {unknown.pop()!r}. Audit with the transform."
-        )
+        raise InputError(f"The results have no variant {unknown.pop()!r}. Audit with it first.")
     required = from_options(Limits, dict(limits)).model_dump(exclude_none=True)
-    report, run = (
-        Report("audit", judge([(results, _listed(transform))], required)),
-        RunFolder(Path(folder)),
-    )
-    with run.locked():
+    report = Report("audit", judge([(results, _listed(transform))], required))
+    with (run := RunFolder(Path(folder))).locked():
         run.publish((results, required, report.findings()), report.write)
     return run.path / "report.html"
 
 
-def _results(
-    rally: xr.Dataset,
-    scorer: Scorer,
-    points: OperatingPoints,
-    settings: measuring.Settings,
-    transforms: Sequence["Transform"],
-    mated: xr.Dataset | None,
-    review: File | None,
-    workers: Workers,
-) -> xr.Dataset:
-    def scored(one: xr.Dataset, at: OperatingPoints) -> Any:
-        return score(one, at, transforms, _plugin(one) if "template" in one else scorer, workers)
-
-    if review and Path(review).exists():
-        raise InputError(f"{review} exists, and may hold your decisions. Name a new file.")
-    scores = scored(rally, points)
-    if review:
-        write_csv(measuring.review(rally, scores), review)
-    score_mated = None if mated is None else lambda at: scored(mated, at)
-    return measuring.measure(rally, scores, settings, transforms, score_mated, workers)
+def _reviewed(rally: xr.Dataset, scores: Scores, path: File | None) -> Scores:
+    if path and Path(path).exists():
+        raise InputError(f"{path} exists, and may hold your decisions. Name a new file.")
+    if path:
+        write_csv(measuring.review(rally, scores), path)
+    return scores
 
 
 def _rally(
-    given: Embeddings,
-    labels: Table | None,
-    matcher: str | None,
-    pairs: Table | None = None,
-    **options: Any,
+    given: Embeddings, labels: Table | None, matcher: str | None, pairs: Any = None, **options: Any
 ) -> xr.Dataset:
     """A rally is checked again, since it may have been cut, joined or edited."""
     if labels is not None:
         rally = as_rally(table := _table(labels))
-    elif isinstance(given, xr.Dataset) and "manifest_place" in given:
+    elif is_rally(given):
         rally, table = given, labels_of(given)
     else:
         raise InputError("Give a rally from `enrol`, or embeddings and their labels.")
@@ -310,9 +284,8 @@ def _rally(
     if labels is not None:
         return embed(rally, read_embeddings(given, table), matcher)
     if "embedding" in rally:
-        return embed(
-            rally, read_embeddings(rally["embedding"], None), identity_of(rally) or matcher
-        )
+        vectors = read_embeddings(rally["embedding"], None)
+        return embed(rally, vectors, identity_of(rally) or matcher)
     if "template" not in rally:
         raise InputError("This rally came with scores, and has no templates. Use `audit_scores`.")
     return rally
@@ -327,8 +300,8 @@ def _mated(given: Mated, matcher: str | None, **grouping: Any) -> xr.Dataset | N
 
 
 def _plugin(rally: xr.Dataset) -> Scorer:
-    plugin = load_matcher(rally.attrs["matcher"])
-    if {plugin.fingerprint} != {*rally["identity"].values}:
+    plugin = load_matcher(rally.attrs["matcher"]) if "template" in rally else None
+    if plugin and {plugin.fingerprint} != {*rally["identity"].values}:
         raise InputError(f"These templates were not made by this version of {plugin.name}.")
     return plugin
 

@@ -1,8 +1,12 @@
 """The errors that users are meant to read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
 from itertools import chain
+from math import inf
+from numbers import Integral, Real
+from typing import Any
 
 
 class InputError(ValueError):
@@ -33,6 +37,26 @@ def enforce(contract: str, faults: Mapping[str, list[str]]) -> None:
 
 class RunError(RuntimeError):
     """The input is sound, but the machine or the cluster could not do the work."""
+
+
+@contextmanager
+def blaming(complaint: str) -> Iterator[None]:
+    """Turn whatever a library raises about a missing or damaged file into InputError."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        why = getattr(error, "strerror", None) or " ".join(str(error).split()) or "it is damaged"
+        raise InputError(f"{complaint}: {why.rstrip('.')}.") from error
+
+
+def require_number(name: str, value: Any, least: float, most: float = inf) -> None:
+    """A whole one, if `least` is."""
+    kind, kinds = ("whole number", Integral) if isinstance(least, int) else ("number", Real)
+    if not (isinstance(value, kinds) and least <= float(value) <= most and float(value) < inf):
+        span = f" and at most {most:g}" * (most < inf)
+        raise InputError(f"{name}: expected a {kind} of at least {least:g}{span}, got {value!r}.")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

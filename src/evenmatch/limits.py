@@ -29,10 +29,9 @@ KEPT_PAIRS = Limit(
     "pairs near or above the threshold",
     "Ask for a lower FMR or a higher threshold, or audit a subset of the subjects.",
 )
+RESAMPLES = Limit(100_000, "resamples", "The default is 1,000.")
 SHUFFLES = Limit(100_000, "shuffles", "The paper uses 1,000.")
 TRANSFORM_BYTES = Limit(2**30, "bytes", "Check that it is a transform file.")
 PIXELS = Limit(120_000_000, "pixels", "Scale the photo down.")
-SHEET_CELLS = Limit(
-    50_000_000, "cells", "Delete stray cells far from the table, or save it as CSV."
-)
+SHEET_CELLS = Limit(50_000_000, "cells", "Delete stray cells far from the table, or save as CSV.")
 TABLE_ROWS = Limit(5_000_000, "rows", "Audit a subset of the subjects.")

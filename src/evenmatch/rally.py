@@ -6,7 +6,7 @@ Its attrs say what it is called and which matcher saw it, how it is grouped (`by
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from evenmatch.variables import RALLY, described
 
 IDS = ("sample", "subject", "path")
 _OURS = {*RALLY, "dimension", "pair", "side"} - {*IDS}
+_MASKS = ("is_compliant", "is_reference")
 _LABEL = " (label)"  # ends the name of a manifest's column that is called like one of ours
 
 
@@ -45,6 +46,13 @@ def as_rally(manifest: pd.DataFrame, name: str = "rally") -> xr.Dataset:
     table = manifest.attrs | {"is_numbered": is_numbered(manifest)}
     more: dict[str, Any] = {"by": [], "bands": {}, "notes": [], "excluded": [], "table": table}
     return xr.Dataset(_label_variables(manifest) | ours, attrs=attrs | more)
+
+
+def is_rally(given: object) -> TypeGuard[xr.Dataset]:
+    needed = ("sample", "subject", "manifest_row", "status", "identity")
+    if not isinstance(given, xr.Dataset) or "table" not in given.attrs:
+        return False
+    return "sample" in given.dims and all(name in given for name in needed)
 
 
 def _label_variables(table: pd.DataFrame) -> dict[str, Any]:
@@ -72,9 +80,8 @@ def labels_of(rally: xr.Dataset) -> pd.DataFrame:
     if len(manifests) > 1:
         rows = rows.astype(str) + " of " + rally["manifest"].values
     labels = pd.DataFrame(columns, rows, dtype=object)
-    labels.attrs = rally.attrs["table"] | (
-        {"source": "the manifests"} if len(manifests) > 1 else {}
-    )
+    labels.attrs = rally.attrs["table"]
+    labels.attrs["source"] = manifests[0] if len(manifests) == 1 else "the manifests"
     return labels
 
 
@@ -86,18 +93,14 @@ def population_of(rally: xr.Dataset) -> Population:
             f"{held:,} samples hold an embedding that {LEAST_HOLDERS} or more subjects share "
             "exactly. That is a placeholder and no face, so they count as failures to enrol."
         )
-    masks: Any = {
-        n: rally[n].values.astype(bool) for n in ("is_compliant", "is_reference") if n in rally
-    }
+    masks: Any = {n: rally[n].values.astype(bool) for n in _MASKS if n in rally}
     arrival = pd.factorize(rally["dataset"].values)[0]
     return replace(population, is_enrolled=status == ENROLLED, rally=arrival, notes=notes, **masks)
 
 
 def embeddings_of(rally: xr.Dataset) -> np.ndarray:
     if "embedding" not in rally:
-        raise InputError(
-            f"{rally.attrs['matcher']} gives only scores, and transforms need embeddings."
-        )
+        raise InputError(f"{rally.attrs['matcher']} gives scores, but transforms need embeddings.")
     return rally["embedding"].values
 
 

@@ -20,9 +20,8 @@ def show_table(
 ) -> None:
     head, *body = (" | ".join(["", *map(escaped, row), ""]).strip() for row in rows)
     table = "\n".join([head, "|" + "---|" * len(rows[0]), *body])
-    artifacts.create_markdown_artifact(
-        "\n\n".join([*map(escaped, before), table]), key, escaped(title)
-    )
+    text = "\n\n".join([*map(escaped, before), table])
+    artifacts.create_markdown_artifact(text, key, escaped(title))
 
 
 def show_picture(title: str, url: str, *, key: str) -> None:
@@ -44,14 +43,12 @@ class ProgressArtifacts:
 
     def __call__(self, stage: str, done: int, total: int) -> None:
         with self._lock:
-            now = time.monotonic()
+            now, percent = time.monotonic(), 100 * done / total
             is_due = now - self._shown_at.setdefault(stage, now) > _SECONDS_AN_UPDATE
             if stage in self._bars and (is_due or done == total):
-                artifacts.update_progress_artifact(self._bars[stage], 100 * done / total)
+                artifacts.update_progress_artifact(self._bars[stage], percent)
             elif is_due:
-                self._bars[stage] = artifacts.create_progress_artifact(
-                    100 * done / total, description=stage
-                )
+                self._bars[stage] = artifacts.create_progress_artifact(percent, description=stage)
             if done == total:
                 self._bars.pop(stage, None)
                 del self._shown_at[stage]

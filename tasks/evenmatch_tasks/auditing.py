@@ -22,8 +22,13 @@ from evenmatch.storage.store import Facts, Reference
 from evenmatch.transforms import Transform, load_transform
 from evenmatch.workers import Workers
 from evenmatch_schemas import stages as contracts
-from evenmatch_schemas.contract import enforce
 from evenmatch_tasks.stage import keep, stage
+
+_RETURNING = (
+    "Subjects of {} who may be in {} under other ids, which would flatter the transform: {:,}. "
+    "See review.csv."
+)
+_PAST_BUDGET = "The full score matrix ({:.2g} GB) is past the disk budget, and is not stored."
 
 
 @stage("check split: {rally.name}")
@@ -35,43 +40,37 @@ def check_split(plan: Plan, fitted_on: RallyReference, rally: RallyReference) ->
         fitting.check_split(*both)
         if rally.role == MATED_CHECK:
             return {}
-        found = fitting.returning(*both)
+        found, met = fitting.returning(*both), contracts.splits(*both)
         files.write_json(f"{location}/returning.json", found.to_dict("records"))
-        note = (
-            f"Subjects of {rally.name} who may be in {fitted_on.name} under other ids, which would "
-            f"flatter the transform: {len(found):,}. See review.csv."
-        )
-        met = enforce("splits", contracts.splits(*both))
-        return {"contracts": [met | {"notes": [note] if len(found) else []}]}
+        if len(found):
+            met["notes"].append(_RETURNING.format(rally.name, fitted_on.name, len(found)))
+        return {"contracts": [met]}
 
-    inputs = [x.fingerprint for x in (*fitted_on.outputs, *rally.outputs)], plan.study.seed
-    return keep(plan, "splits", rally.about, inputs, make)
+    return keep(plan, "splits", rally.about, (fitted_on, rally, plan.study.seed), make)
 
 
 @stage("fit: {rally.name}, {method}")
 def fit(plan: Plan, rally: RallyReference, mated: RallyReference | None, method: str) -> Reference:
     """Fit one method, with hyper-parameters from the fitting subjects alone."""
     study, loaded = plan.study, [one.load(plan) for one in (rally, mated) if one]
-    settings: Facts = {"method": method, "target_fmr": (study.fmr or USUAL_TARGETS)[0]}
-    settings |= {"fnmr_budget": study.fnmr_budget, "seed": study.seed}
+    settings = study.model_dump(include={"fnmr_budget", "seed"})
+    settings |= {"method": method, "target_fmr": (study.fmr or USUAL_TARGETS)[0]}
 
     def make(location: str) -> Facts:
         fitting.fit(*loaded, **settings).save(f"{location}/transform.npz")
         return {}
 
-    # A fit ignores the gate.
-    inputs = settings, [_content(one.drop_vars("is_compliant", errors="ignore")) for one in loaded]
-    return keep(plan, "transform", [*rally.about, method], inputs, make)
+    ungated = [_content(one.drop_vars("is_compliant", errors="ignore")) for one in loaded]
+    return keep(plan, "transform", [*rally.about, method], (settings, ungated), make)
 
 
 @stage("load transform: {plan.name}")
 def transform_in_use(plan: Plan) -> Reference:
     """Take the study's transform into the store."""
     path = files.local_copy(files.join(plan.base, str(plan.study.transform)))
-    transform = load_transform(path)
 
     def make(location: str) -> Facts:
-        transform.save(f"{location}/transform.npz")
+        load_transform(path).save(f"{location}/transform.npz")
         return {}
 
     return keep(plan, "transform", ["in use"], files.digest(str(path)), make)
@@ -91,20 +90,15 @@ def score(
 
     def make(location: str) -> Facts:
         stored = StoredPass(location, workers, loaded["sample"].values, budget)
-        scores = scoring.score(
-            loaded, points, fitted, _scorer(plan, rally, loaded), workers, stored
-        )
-        met = enforce("scores", contracts.scores(loaded, scores, stored.facts))
+        scores = scoring.score(loaded, points, fitted, _scorer(plan, rally), workers, stored)
+        met = contracts.scores(loaded, scores, stored.facts)
         if 0 < budget < (size := stored.facts.get("matrix_bytes", 0)):
-            met["notes"].append(
-                f"The full score matrix ({size / 1e9:.2g} GB) is past the disk budget, "
-                "so the store keeps only its reductions."
-            )
+            met["notes"].append(_PAST_BUDGET.format(size / 1e9))
         save_scores(scores, location)
         return stored.facts | {"contracts": [met], "hashes": hashes, "frozen_threshold": frozen}
 
     variants = [(one.method, one.fingerprint, one.matcher, one.fitting_set) for one in fitted]
-    listing = hashes and (hashes, source.dataset, rally.outputs[0].fingerprint)
+    listing = hashes and (hashes, rally.outputs[0])
     inputs = _content(loaded), rally.role, points, frozen, variants, listing, budget
     return keep(plan, "scores", rally.about, inputs, make, keeps_parts=study.cumulative)
 
@@ -120,31 +114,22 @@ def measure(
     workers: Workers,
 ) -> Reference:
     """Compute every statistic from the reductions."""
-    study, store = plan.study, plan.store
-    settings = measuring.Settings(
-        study.alpha, study.beta, study.resamples, study.seed, study.gallery
-    )
+    store, names = plan.store, {"alpha", "beta", "resamples", "seed", "gallery"}
+    settings = measuring.Settings(**plan.study.model_dump(include=names))
     before = [*rally.outputs, scores, *transforms, *filter(None, [split])]
 
     def make(location: str) -> Facts:
-        loaded, fitted = rally.load(plan), load_transforms(plan, transforms)
-
-        def score_mated(points: OperatingPoints) -> scoring.Scores:
-            other = (checked := mated or rally).load(plan)
-            return scoring.score(other, points, fitted, _scorer(plan, checked, other), workers)
-
-        reduced = load_scores(store.location(scores))
-        results = measuring.measure(
-            loaded, reduced, settings, fitted, score_mated if mated else None, workers
-        )
+        reduced, fitted = load_scores(store.location(scores)), load_transforms(plan, transforms)
+        other = (mated.load(plan), _scorer(plan, mated)) if mated else None
+        results = measuring.measure(rally.load(plan), reduced, settings, fitted, other, workers)
         met = (one for reference in before for one in store.facts(reference).get("contracts", []))
         results.attrs["notes"] += [note for one in met for note in one["notes"]]
         if (frozen := store.facts(scores)["frozen_threshold"]) is not None:
             results.attrs["frozen_threshold"] = frozen
         datasets.save(results, f"{location}/results.zarr")
-        return {"contracts": [enforce("results", contracts.results(results))]}
+        return {"contracts": [contracts.results(results)]}
 
-    checked_on = mated and (mated.outputs, plan.rallies[mated.dataset][0].digests("scores"))
+    checked_on = mated and (mated, plan.rallies[mated.dataset][0].digests("scores"))
     return keep(plan, "results", rally.about, (before, checked_on, settings), make)
 
 
@@ -154,8 +139,7 @@ def export(
 ) -> None:
     """Write the original's scores for other tools."""
     loaded, reduced = rally.load(plan), load_scores(plan.store.location(scores))
-    scorer = _scorer(plan, rally, loaded)
-    chunks = scoring.exported(loaded, reduced, which, scorer, workers)
+    chunks = scoring.exported(loaded, reduced, which, _scorer(plan, rally), workers)
     write_scores(path, labels_of(loaded), chunks, by=loaded.attrs["by"])
 
 
@@ -164,15 +148,14 @@ def load_transforms(plan: Plan, references: Sequence[Reference]) -> list[Transfo
     return [load_transform(files.local_copy(path)) for path in paths]
 
 
-def _scorer(plan: Plan, rally: RallyReference, loaded: xr.Dataset) -> scoring.Scorer:
+def _scorer(plan: Plan, rally: RallyReference) -> scoring.Scorer:
     if (source := plan.rallies[rally.dataset][0]).dataset.scores:
         return source.comparisons(plan.study, rally.matcher)
-    return plan.matcher(rally.matcher) if "template" in loaded else None
+    matcher = plan.matcher(rally.matcher) if source.has_photos else None
+    return matcher if matcher and matcher.is_opaque else None
 
 
 def _content(rally: xr.Dataset) -> object:
     """All that scores and fits depend on, so that an edit to anything else costs nothing."""
-    templates = [
-        rally[n].values for n in ("sample", "identity", "embedding", "template") if n in rally
-    ]
+    templates = [rally.get(name) for name in ("sample", "identity", "embedding", "template")]
     return population_of(rally), pairs_of(rally), templates

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -11,7 +11,7 @@ from evenmatch.catalog.plans import Plan
 from evenmatch.catalog.trials import RallyReference
 from evenmatch.inputs.exports import write_csv
 from evenmatch.population import FOLD, HELD_OUT
-from evenmatch.rally import identity_of, whereabouts
+from evenmatch.rally import whereabouts
 from evenmatch.report import faces
 from evenmatch.report.pages import data_url
 from evenmatch.report.writing import Report
@@ -19,11 +19,11 @@ from evenmatch.runs.drift import drift_record
 from evenmatch.runs.folder import RunFolder
 from evenmatch.runs.sample_table import sample_table
 from evenmatch.stages import judge as judging
+from evenmatch.stages.judge import Judgement
 from evenmatch.stages.measure import review
 from evenmatch.stages.stored import load_scores
 from evenmatch.storage import datasets, files
 from evenmatch.storage.store import Facts, Reference
-from evenmatch.verdicts.judgement import Judgement
 from evenmatch_tasks import artifacts
 from evenmatch_tasks.auditing import load_transforms
 from evenmatch_tasks.stage import stage
@@ -49,14 +49,10 @@ def references_of(audits: Sequence[Audited]) -> list[Reference]:
 @stage("judge: {plan.name}")
 def judge(plan: Plan, audits: Sequence[tuple[Reference, Sequence[Reference]]]) -> list[Judgement]:
     """Give the verdict on each limit and each transform, from each audit's results."""
-    study, store = plan.study, plan.store
-    loaded = [
-        (
-            datasets.load(f"{store.location(results)}/results.zarr"),
-            load_transforms(plan, transforms),
-        )
-        for results, transforms in audits
-    ]
+    study, loaded = plan.study, []
+    for results, transforms in audits:
+        found = datasets.load(f"{plan.store.location(results)}/results.zarr")
+        loaded.append((found, load_transforms(plan, transforms)))
     serving = {study.fit, study.mated} - {*study.datasets}
     return judging.judge(loaded, study.limits.model_dump(exclude_none=True), serving)
 
@@ -64,37 +60,26 @@ def judge(plan: Plan, audits: Sequence[tuple[Reference, Sequence[Reference]]]) -
 @stage("report: {plan.name}")
 def report(plan: Plan, audits: Sequence[Audited], judged: Sequence[Judgement]) -> Facts:
     """Write the report, the tables and the results. Earlier ones move to the folder's history."""
-    folder, references = RunFolder(plan.folder), references_of(audits)
-    facts = {one: plan.store.facts(one) for one in references}
-    contracts = [
-        {"about": ", ".join(x.about)} | met
-        for x in references
-        for met in facts[x].get("contracts", [])
-    ]
-    provenance: dict[str, Any] = {
+    folder, references, study = RunFolder(plan.folder), references_of(audits), plan.study
+    paths, contracts = {"transform", "matchers"}, []
+    provenance: Facts = {
         "versions": {name: version(name) for name in _LIBRARIES},
-        "settings": plan.study.model_dump(
-            mode="json", exclude={"transform", "matchers"}, exclude_none=True
-        ),
-        "transforms": sorted(
-            {transform.fingerprint for one in judged for transform in one.transforms}
-        ),
+        "settings": study.model_dump(mode="json", exclude=paths, exclude_none=True),
+        "transforms": sorted({x.fingerprint for one in judged for x in one.transforms}),
     }
     for one in references:
-        made_from = {key: facts[one][key] for key in ("hashes", "networks") if facts[one].get(key)}
+        facts = plan.store.facts(one)
+        contracts += [{"about": ", ".join(one.about)} | met for met in facts.get("contracts", [])]
+        made_from = {key: facts[key] for key in ("hashes", "networks") if facts.get(key)}
         provenance[one.name] = {"fingerprint": one.fingerprint} | made_from
 
     def write(staging: Path) -> Facts:
         stored = [f"{plan.store.location(one.results)}/results.zarr" for one in audits]
-        said = Report(plan.name, judged, contracts, provenance).write(staging, stored)
-        return said | {
-            "study": plan.study_name,
-            "rallies": _write_samples(plan, audits, judged, staging),
-        }
+        gist = Report(plan.name, judged, contracts, provenance).write(staging, stored)
+        records = _write_samples(plan, audits, judged, staging)
+        return gist | {"study": plan.study_name, "rallies": records}
 
-    is_new = folder.publish(
-        (plan.store, references, plan.study.model_dump(exclude={"schedule"})), write
-    )
+    is_new = folder.publish((plan.store, references, study.model_dump(exclude={"schedule"})), write)
     shown: Facts = folder.record["facts"]
     before = [*(headline for headline, _ in shown["limits"]), *shown["headlines"]]
     artifacts.show_table("Summary", shown["summary"], key="summary", before=before)
@@ -118,12 +103,7 @@ def _write_samples(
         samples[audit.rally.about[:2]] = sample_table(rally, scores.population)
         suspects.append(review(rally, scores))
         if judgement.is_watched:
-            embeddings = [
-                x for x in audit.rally.outputs if x.stage == "embeddings" and "embedding" in rally
-            ]
-            records.append(
-                drift_record(plan, judgement, identity_of(rally), audit.scores, embeddings)
-            )
+            records.append(drift_record(plan, judgement, rally, audit.rally.outputs, audit.scores))
     splits = [store.location(x.split) for x in audits if x.split and x.rally.role == HELD_OUT]
     suspects += [pd.DataFrame(files.read_json(f"{split}/returning.json")) for split in splits]
     listed = pd.concat(suspects).drop_duplicates(["dataset", "finding", "sample", "other_sample"])

@@ -81,7 +81,5 @@ def keep(
     """As `Store.keep`. The contracts that the output met are shown, whichever run made it."""
     reference = plan.store.keep(name, tuple(about), inputs, make, **how)
     for one in plan.store.facts(reference).get("contracts", []):
-        show_list(
-            f"Contract met: {one['contract']} ({', '.join(about)})", "Expectation", one["met"]
-        )
+        show_list(f"Contract met: {one['contract']} ({', '.join(about)})", "Met", one["met"])
     return reference

@@ -63,7 +63,7 @@ def test_a_folder_for_each_subject(tmp_path):
 def test_roles():
     labels = pd.DataFrame({"Set": ["Probe", "reference", "other"]})
     assert read_roles(labels[:2], "set").tolist() == [False, True]
-    with pytest.raises(InputError, match="row 2, column set: 'other'"):
+    with pytest.raises(InputError, match="row 2, column Set: 'other'"):
         read_roles(labels, "set")
 
 

@@ -11,11 +11,10 @@ from onnx.reference import ReferenceEvaluator
 from PIL import Image
 
 from evenmatch.errors import InputError
-from evenmatch.inputs.documents import read_document
 from evenmatch.matchers import load_matcher
-from evenmatch.matchers.networks import BUILT_IN, DETECTOR, NETWORKS
+from evenmatch.matchers.networks import NETWORKS
 from evenmatch.matchers.runtime import open_session
-from evenmatch.matchers.schema import MatcherFile
+from evenmatch.matchers.schema import Recognizer
 from evenmatch.matchers.weights import Weights
 from evenmatch.photos import enrol
 from evenmatch.quality import load_assessor
@@ -217,12 +216,23 @@ def test_missing_things_name_their_fix(tmp_path, monkeypatch):
         load_assessor(load_matcher(describe(tmp_path, b"")))
 
 
-def test_each_built_in_file_names_its_source():
-    described = [read_document(path, MatcherFile) for path in BUILT_IN.glob("*.yaml")]
-    assert {(one.name, one.recognizer.file, one.detector.file) for one in described} == {
-        (name, source.file, NETWORKS[DETECTOR].file)
-        for name, source in NETWORKS.items()
-        if source.is_matcher
+def test_each_built_in_matcher_has_the_settings_that_stored_templates_were_made_with():
+    known = {
+        name: Recognizer(file="", **network.recognizer)
+        for name, network in NETWORKS.items()
+        if network.recognizer
+    }
+    assert {
+        name: (one.size, one.channels, one.mean[2], one.std[0], one.layout, one.crop, one.margin)
+        for name, one in known.items()
+    } == {
+        "sface": (112, "rgb", 0, 1, "nchw", "template", 0),
+        "arcface-r100": (112, "rgb", 0, 1, "nchw", "template", 0),
+        "arcface-glint360k": (112, "rgb", 127.5, 127.5, "nchw", "template", 0),
+        "buffalo-l": (112, "rgb", 127.5, 127.5, "nchw", "template", 0),
+        "auraface": (112, "rgb", 127.5, 127.5, "nchw", "template", 0),
+        "vgg-face": (224, "bgr", 129.1863, 1, "nhwc", "box", 0),
+        "vggface2": (224, "bgr", 131.0912, 1, "nchw", "box", 0.3),
     }
 
 

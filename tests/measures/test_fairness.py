@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evenmatch.measures.clustering import clustering_index
 from evenmatch.measures.fairness import gini
 from evenmatch.measures.summaries import Weighting, summaries
+from evenmatch.transforms.linear import clustering_index
 
 NO_FNMR = np.full(4, np.nan)
 

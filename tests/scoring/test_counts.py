@@ -111,9 +111,10 @@ def test_a_list_with_roles_is_directional_whichever_way_it_is_written(rally):
         [rng.permutation(pair) for pair in pairs], columns=["probe", "reference"]
     )
     labels["role"] = np.where(is_reference, "reference", "probe")
-    results = em.audit(
-        embeddings, labels, by="group", roles="role", pairs=written, threshold=0.2, resamples=0
-    )
+    with patch("evenmatch.stages.embed.COLLAPSED", 2):  # ties are wanted here, however many
+        results = em.audit(
+            embeddings, labels, by="group", roles="role", pairs=written, threshold=0.2, resamples=0
+        )
 
     expected = oracle.counts(
         oracle.cosines(embeddings), labels, pairs, threshold=0.2, has_roles=True

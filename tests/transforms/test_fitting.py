@@ -177,7 +177,7 @@ def test_folds_hold_out_whole_subjects_and_count_their_pairs():
 
 @settings(max_examples=30)
 @given(
-    method=st.sampled_from(METHODS),
+    method=st.sampled_from(list(METHODS)),
     cohorts=st.lists(st.integers(10, 25), min_size=2, max_size=7),
     dimensions=st.sampled_from([2, 3, 5, 16, 90]),
     images=st.sampled_from([1, (1, 7)]),

@@ -9,6 +9,7 @@ import click
 
 from evenmatch import InputError  # importing it switches telemetry off
 from evenmatch_flows.cli import audits, catalogs, upkeep
+from evenmatch_flows.terminal import Status, say_error
 
 
 @click.group(
@@ -31,11 +32,7 @@ def main() -> None:
     try:
         commands()
     except Exception as error:
-        from evenmatch_flows import terminal
-
-        terminal.say_error(error)
-        sys.exit(
-            terminal.Status.BAD_INPUT if isinstance(error, InputError) else terminal.Status.FAILED
-        )
+        say_error(error)
+        sys.exit(Status.BAD_INPUT if isinstance(error, InputError) else Status.FAILED)
     finally:
         gc.freeze()  # nor is a last collection at exit of any use

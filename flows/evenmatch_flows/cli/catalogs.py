@@ -1,27 +1,27 @@
 """Commands that work from a catalog."""
 
+import json
 import signal
 import sys
+from importlib.resources import files
 from pathlib import Path
 
 import click
 
 from evenmatch.errors import InputError
+from evenmatch_flows import terminal
 from evenmatch_flows.cli import options
 
 SCHEMA = "data_catalog.schema.json"
+_PORTS = click.IntRange(0, 65535)
 
 
 @click.command()
 @click.argument("folder", type=options.FILE, default=".")
 def init(folder: Path) -> None:
     """Write a starter catalog, and its JSON Schema for editors."""
-    import json
-    from importlib.resources import files
-
     from evenmatch.catalog.plans import CATALOG
     from evenmatch.catalog.schema import Catalog
-    from evenmatch_flows import terminal
 
     if (folder / CATALOG).exists():
         raise InputError(f"{folder / CATALOG} exists, and is left as it is.")
@@ -35,7 +35,6 @@ def init(folder: Path) -> None:
 @options.catalog
 def check(path: Path) -> None:
     """List every problem in the catalog and its data, without scoring."""
-    from evenmatch_flows import terminal
     from evenmatch_flows.checking import check_catalog
 
     problems, warnings = check_catalog(path)
@@ -56,29 +55,25 @@ def run(study: str | None, path: Path, scheduler: str | None, server: str | None
     from evenmatch_flows.server import for_a_run
 
     with for_a_run(server) as prefect:
-        from evenmatch.catalog.plans import chosen_studies, read_catalog
+        from evenmatch.catalog.plans import read_catalog
 
         catalog, base = read_catalog(path)
-        studies = chosen_studies(catalog, study)
-        from evenmatch_flows.terminal import gravest
+        studies = [study] if study else list(catalog.studies)
         from evenmatch_flows.watching import run_study
 
         prefect.wait()
         statuses = [x for name in studies for x in run_study(catalog, base, name, scheduler)]
-    sys.exit(gravest(statuses))
+    sys.exit(terminal.gravest(statuses))
 
 
 @click.command()
 @options.catalog
-@click.option(
-    "--port", type=click.IntRange(0, 65535), default=4200, show_default=True, help="On 127.0.0.1."
-)
+@options.option("--port", "", "On 127.0.0.1.", type=_PORTS, default=4200, show_default=True)
 @options.scheduler
 @options.server
 def serve(path: Path, port: int, scheduler: str | None, server: str | None) -> None:
     """Start Prefect's server and UI, and the catalog's schedules."""
     from evenmatch.catalog.plans import CATALOG, read_catalog
-    from evenmatch_flows import terminal
     from evenmatch_flows.server import for_serving, password_file
 
     catalog = read_catalog(path)[0] if path.exists() or server or path != Path(CATALOG) else None

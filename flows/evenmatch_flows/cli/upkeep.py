@@ -1,13 +1,15 @@
 """Commands for models, transforms and finished runs."""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import click
 
 from evenmatch.errors import InputError
+from evenmatch_flows import terminal
 from evenmatch_flows.cli import options
-from evenmatch_flows.cli.options import FILE
+from evenmatch_flows.cli.options import FILE, option
 
 
 @click.group(invoke_without_command=True)
@@ -23,11 +25,8 @@ def list_() -> None:
     """List the networks, with their terms."""
     from evenmatch.matchers.library import list_models
     from evenmatch.matchers.weights import models_folder
-    from evenmatch_flows import terminal
 
-    rows = [
-        [one.name, one.about, one.terms, "yes" if one.is_present else "no"] for one in list_models()
-    ]
+    rows = [[x.name, x.about, x.terms, "yes" if x.is_present else "no"] for x in list_models()]
     terminal.say_table([["Name", "What it is", "Terms", "Here"], *rows], names=4)
     terminal.say(f"Folder: {models_folder()}")
 
@@ -37,15 +36,11 @@ def list_() -> None:
 @click.option("--accept-terms", is_flag=True, help="Accept that the weights are for research only.")
 def download(name: str, accept_terms: bool) -> None:
     """Download a network (sface if none is named) and those that it needs."""
-    from functools import partial
-
     from evenmatch.matchers import library
-    from evenmatch_flows import terminal
 
     with terminal.progress_bars() as bars:
-        paths = library.download(
-            name, accept_terms=accept_terms, progress=partial(bars, "Downloading")
-        )
+        bar = partial(bars, "Downloading")
+        paths = library.download(name, accept_terms=accept_terms, progress=bar)
     terminal.say("\n".join(map(str, paths)))
 
 
@@ -55,7 +50,6 @@ def verify(names: tuple[str, ...]) -> None:
     """Check networks (all that are here, if none is named) against their published hashes."""
     from evenmatch.matchers import library
     from evenmatch.matchers.networks import NETWORKS
-    from evenmatch_flows import terminal
 
     here = [one.name for one in library.list_models() if one.is_present and one.name in NETWORKS]
     terminal.say("\n".join(map(library.verify, names or here)) or "No network is here.")
@@ -65,15 +59,9 @@ def verify(names: tuple[str, ...]) -> None:
 @click.argument("transform", type=FILE)
 @click.argument("embeddings", type=FILE, required=False)
 @click.option("--out", type=FILE, help="The .npy file for the transformed embeddings.")
-@click.option(
-    "--side",
-    type=click.Choice(["probe", "reference"]),
-    help="Which side of a comparison, for equalize.",
-)
+@option("--side", "", "Which side, for equalize.", type=click.Choice(["probe", "reference"]))
 @click.option("--onnx", type=FILE, help="Export the transform as an ONNX network.")
-@click.option(
-    "--ignore-budget", is_flag=True, help="Use a transform that breaches its FNMR budget."
-)
+@option("--ignore-budget", "", "Use a transform that breaches its FNMR budget.", is_flag=True)
 def apply(
     transform: Path,
     embeddings: Path | None,
@@ -88,7 +76,6 @@ def apply(
     from evenmatch.inputs.embeddings import read_embeddings
     from evenmatch.storage import files
     from evenmatch.transforms import load_transform
-    from evenmatch_flows import terminal
 
     if bool(embeddings) != bool(out) or not (out or onnx):
         raise InputError("Give EMBEDDINGS with --out, or --onnx, or both.")
@@ -103,23 +90,14 @@ def apply(
     if onnx:
         fitted.to_onnx(onnx, ignore_budget=ignore_budget)
     terminal.say(fitted.notes[0])
-    terminal.say(
-        f"Compare by inner product. The threshold for FMR {fitted.target_fmr:g} is "
-        f"{fitted.threshold:.6f}."
-    )
+    threshold = f"The threshold for FMR {fitted.target_fmr:g} is {fitted.threshold:.6f}."
+    terminal.say(f"Compare by inner product. {threshold}")
 
 
 @click.command()
 @click.argument("folders", type=FILE, nargs=-1)
 @click.option("--threshold", type=float, help="The frozen threshold.  [default: the first rally's]")
-@click.option(
-    "--out",
-    type=FILE,
-    help=(
-        "The folder for index.html and drift.csv.  [default: the catalog's output, or else "
-        "./comparison]"
-    ),
-)
+@option("--out", "", "Where it goes.  [default: the catalog's output, or ./comparison]", type=FILE)
 @options.catalog
 def compare(
     folders: tuple[Path, ...], threshold: float | None, out: Path | None, path: Path
@@ -127,7 +105,6 @@ def compare(
     """Compare runs from rally to rally: those in FOLDERS, or all of the catalog's."""
     from evenmatch.catalog.plans import output_of, read_catalog
     from evenmatch.runs import drift
-    from evenmatch_flows import terminal
 
     out = out or (Path("comparison") if folders else output_of(*read_catalog(path)))
     runs = []
@@ -154,9 +131,8 @@ def forget(subject: str, yes: bool) -> None:
     from evenmatch.runs import forgetting
     from evenmatch.runs.folder import RunFolder
     from evenmatch.storage import home
-    from evenmatch_flows import terminal
 
-    subject, runs = canonical(subject.strip()), home.known_runs()
+    subject, runs = canonical(subject.strip()), forgetting.known_runs()
     with ExitStack() as locks:
         for folder in sorted({folder for folder, _ in runs if folder.exists()}):
             locks.enter_context(RunFolder(folder).locked(terminal.say_waiting))

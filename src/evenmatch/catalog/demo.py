@@ -37,11 +37,8 @@ studies:
 def write_demo(folder: Path) -> Path:
     """Write two rallies that share no subject, and return the path of their catalog."""
     catalog = folder / CATALOG
-    if (
-        folder.exists()
-        and not (catalog.is_file() and catalog.read_text() == _CATALOG)
-        and any(folder.iterdir())
-    ):
+    is_ours = catalog.is_file() and catalog.read_text() == _CATALOG
+    if not is_ours and any(folder.glob("*")):
         raise InputError(f"{folder} holds files that the demo did not write. Name another folder.")
     folder.mkdir(parents=True, exist_ok=True)
     catalog.write_text(_CATALOG)

@@ -70,12 +70,6 @@ def read_catalog(path: Path) -> tuple[Catalog, str]:
     return read_document(path, Catalog), str(path.resolve().parent)
 
 
-def chosen_studies(catalog: Catalog, name: str | None) -> list[str]:
-    if name is not None and name not in catalog.studies:
-        raise InputError(f"The catalog has no study {name!r}. {suggest(name, catalog.studies)}")
-    return list(catalog.studies) if name is None else [name]
-
-
 def output_of(catalog: Catalog, base: str) -> Path:
     if files.is_url(catalog.output):
         raise InputError("`output` is a folder on this machine. Name a URL as the `store` instead.")
@@ -84,6 +78,8 @@ def output_of(catalog: Catalog, base: str) -> Path:
 
 def plans_for(catalog: Catalog, base: str, name: str) -> list[Plan]:
     """One run for each rally that a pattern finds, and one for the study's other datasets."""
+    if name not in catalog.studies:
+        raise InputError(f"The catalog has no study {name!r}. {suggest(name, catalog.studies)}")
     study, output = catalog.studies[name], output_of(catalog, base)
     folder = output / slug(f"{name} study" if name in ("store", "index.html") else name)
     named = {one: catalog.datasets[one] for one in study.datasets}
@@ -111,9 +107,7 @@ def _matching(dataset: Dataset, base: str) -> list[Source]:
         return []
     if files.is_url(dataset.pattern):
         system, pattern = files.filesystem(dataset.pattern)
-        folders = [
-            system.unstrip_protocol(path) for path in system.glob(pattern) if system.isdir(path)
-        ]
+        folders = [system.unstrip_protocol(x) for x in system.glob(pattern) if system.isdir(x)]
     else:
         pattern_path = Path(dataset.pattern.replace("\\", "/")).expanduser()
         start = Path(pattern_path.anchor or base)

@@ -81,26 +81,15 @@ class Dataset(Document):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
+        has_scores, scored_only = bool(self.scores), "applies only to a score file."
         clashes = [
-            (
-                not self.manifest and not self.scores,
-                "manifest",
-                "give a manifest, or a score file.",
-            ),
-            (self.embeddings and self.scores, "scores", "give embeddings or scores, not both."),
+            (not self.manifest and not has_scores, "manifest", "give a manifest, or a score file."),
+            (self.embeddings and has_scores, "scores", "give embeddings or scores, not both."),
             (len(self.scores) > 2, "scores", "give one file, or two: mated, then non-mated."),
-            (self.scores and self.pairs, "pairs", "a score file is its own list of pairs."),
-            (
-                self.ofiq and self.compliant,
-                "ofiq",
-                "give OFIQ's file or a pass/fail column, not both.",
-            ),
-            (self.distances and not self.scores, "distances", "applies only to a score file."),
-            (
-                self.score_column and not self.scores,
-                "score_column",
-                "applies only to a score file.",
-            ),
+            (has_scores and self.pairs, "pairs", "a score file is its own list of pairs."),
+            (self.ofiq and self.compliant, "ofiq", "give it or a pass/fail column, not both."),
+            (self.distances and not has_scores, "distances", scored_only),
+            (self.score_column and not has_scores, "score_column", scored_only),
         ]
         if faults := [((key,), why) for is_faulty, key, why in clashes if is_faulty]:
             raise Mistake(*faults)
@@ -210,23 +199,15 @@ class Catalog(Document):
         return self
 
     def _faults_in(self, study: Study) -> Iterator[Fault]:
-        named = [
-            *(("datasets", name) for name in study.datasets),
-            ("fit", study.fit),
-            ("mated", study.mated),
-        ]
+        named = [("datasets", name) for name in study.datasets]
+        named += [(key, name) for key in ("fit", "mated") if (name := getattr(study, key))]
         for key, name in named:
-            if name is None:
-                continue
             if (dataset := self.datasets.get(name)) is None:
                 yield (key,), f"no dataset {name!r}. {suggest(name, self.datasets)}"
             elif dataset.pattern and key != "datasets":
                 yield (key,), f"{name!r} is a pattern; name a single rally."
             elif dataset.scores and (study.fitted_methods or study.transform or study.cumulative):
-                yield (
-                    (key,),
-                    f"{name!r} has only scores, but transforms and cumulative studies "
-                    "need embeddings.",
-                )
+                why = "transforms and cumulative studies need embeddings."
+                yield (key,), f"{name!r} has only scores, but {why}"
             elif dataset.pairs and study.cumulative:
                 yield (key,), f"{name!r} has a pair list, which a cumulative study cannot follow."

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -38,13 +40,14 @@ class Source:
     def has_photos(self) -> bool:
         return not (self.dataset.embeddings or self.dataset.scores)
 
+    def locate(self, path: str) -> str:
+        return files.join(self.base, path)
+
     def locations(self, *keys: str) -> list[str]:
         """The files that the dataset names under these keys; without keys, all but its photos."""
-        named = [getattr(self.dataset, key) or [] for key in keys or _FILES]
-        lists = (
-            x.values() if isinstance(x, dict) else [x] if isinstance(x, str) else x for x in named
-        )
-        return [files.join(self.base, path) for paths in lists for path in paths]
+        named = (getattr(self.dataset, key) or [] for key in keys or _FILES)
+        lists = (x.values() if isinstance(x, dict) else np.ravel(x) for x in named)
+        return [self.locate(str(path)) for paths in lists for path in paths]
 
     def digests(self, *keys: str) -> dict[str, str]:
         named = {key: self.locations(key) for key in keys}
@@ -52,14 +55,14 @@ class Source:
 
     def file(self, path: str) -> Path:
         if path not in self._copies:
-            self._copies[path] = files.local_copy(files.join(self.base, path))
+            self._copies[path] = files.local_copy(self.locate(path))
         return self._copies[path]
 
     def read_manifest(self) -> pd.DataFrame | None:
         named = self.dataset
         if not named.manifest:
             return None
-        folders = files.join(self.base, named.folders) if named.folders else None
+        folders = named.folders and self.locate(named.folders)
         reading = named.model_dump(include={"columns", "values", "encoding"})
         manifest = read_manifest(self.file(named.manifest), folders=folders, **reading)
         [manifest.attrs["source"]] = self.locations("manifest")
@@ -69,19 +72,13 @@ class Source:
         named, table = self.dataset, self.read_manifest()
         if table is None:
             table = self.comparisons(study, [*study.matchers, *self.matchers(), ""][0]).labels
-        return ingest(
-            as_rally(table, self.name).assign_attrs(
-                synthetic=named.synthetic, distances=named.distances
-            ),
-            by=study.by,
-            bands=study.bands,
-            roles=named.roles,
-            pairs=read_pairs(self.file(named.pairs), table, encoding=named.encoding)
-            if named.pairs
-            else None,
-            exclusions=named.exclusions and self.file(named.exclusions),
-            is_mated_check=self.name == study.mated,
-        )
+        rally = as_rally(table, self.name)
+        rally.attrs |= {"synthetic": named.synthetic, "distances": named.distances}
+        options: dict[str, Any] = {"roles": named.roles, "is_mated_check": self.name == study.mated}
+        if named.pairs:
+            options["pairs"] = read_pairs(self.file(named.pairs), table, encoding=named.encoding)
+        exclusions = named.exclusions and self.file(named.exclusions)
+        return ingest(rally, by=study.by, bands=study.bands, exclusions=exclusions, **options)
 
     def assessor(self, matcher: Matcher, rules: Gate | None) -> Assessor | None:
         """None unless our own measures judge the photos."""

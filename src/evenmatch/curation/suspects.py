@@ -62,7 +62,7 @@ def find_suspects(
 
 def _table(found: list[tuple[str, Pairs]]) -> pd.DataFrame:
     finding = np.repeat([name for name, _ in found], [len(pairs) for _, pairs in found])
-    row, other, score = vars(Pairs.join(pairs for _, pairs in found)).values()
+    row, other, score = Pairs.join(pairs for _, pairs in found).arrays
     return pd.DataFrame({"finding": finding, "row": row, "other_row": other, "score": score})
 
 

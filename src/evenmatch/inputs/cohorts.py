@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import combinations, pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,29 +51,20 @@ def populate(labels: pd.DataFrame, by: Sequence[str], bands: Bands | None = None
     for column in dict.fromkeys(find_column(labels, name) for name in by):
         code, names[column] = _label_codes(labels, column, subject, bands.get(column))
         codes.append(highest := _per_subject(np.maximum, subject, code, -1))
-        is_torn = np.isin(
-            subject, subject[(subject >= 0) & (code >= 0) & (code < highest[subject])]
-        )
-        why = "subject {subject!r} has different values in its rows; here {cell!r}"
+        is_lower = (subject >= 0) & (code >= 0) & (code < highest[subject])
+        is_torn = np.isin(subject, subject[is_lower])
+        why = "subject {subject} has different values in its rows; here {cell}"
         faults[f"a subject has one {column}"] = faulty_rows(labels, is_torn, column, why)
     enforce("manifest and labels", faults)
 
     subject_cohort, levels = _combine(codes, names, len(subject_ids), source)
-    cohorts = [
-        UNLABELLED if UNLABELLED in values else " ".join(values)
-        for values in zip(*levels.values(), strict=True)
-    ] or [EVERYONE]
+    each = zip(*levels.values(), strict=True)
+    cohorts = [UNLABELLED if UNLABELLED in one else " ".join(one) for one in each] or [EVERYONE]
     if len(set(cohorts)) < len(cohorts):
         raise InputError(f"{source}: two different cohorts would share a name. Rename a label.")
-    return Population(
-        subject=subject,
-        subject_ids=subject_ids,
-        subject_cohort=subject_cohort,
-        cohorts=cohorts,
-        levels=levels,
-        is_enrolled=np.ones(len(labels), bool),
-        notes=[note for column in names for note in _near_duplicates(column, names[column])],
-    )
+    notes = [note for column in names for note in _near_duplicates(column, names[column])]
+    everyone = np.ones(len(labels), bool)
+    return Population(subject, subject_ids, subject_cohort, cohorts, levels, everyone, notes=notes)
 
 
 def subject_codes(labels: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
@@ -94,7 +85,7 @@ def _label_codes(
     is_age = str(column).casefold() == "age" and is_number.sum() > 10
     if edges is not None or is_age:
         if (is_text := (~is_number & (spellings != "").to_numpy())[raw]).any():
-            why = "{cell!r} is not a number, so it fits no band"
+            why = "{cell} is not a number, so it fits no band"
             raise InputError(*faulty_rows(labels, is_text, column, why))
         return _cut(numbers[raw], subject, AGE_BANDS if edges is None else edges)
 
@@ -106,9 +97,7 @@ def _label_codes(
     return code[raw], [text for one, text in commonest.items() if one >= 0]
 
 
-def _per_subject(
-    pick: np.ufunc, subject: np.ndarray, values: np.ndarray, start: float
-) -> np.ndarray:
+def _per_subject(pick: np.ufunc, subject: np.ndarray, values: np.ndarray, start: float) -> Any:
     picked = np.full(max(subject.max(initial=0) + 1, 1), start, values.dtype)
     pick.at(picked, subject[subject >= 0], values[subject >= 0])
     return picked
@@ -134,9 +123,8 @@ def _combine(
     is_labelled = np.min(codes, axis=0) >= 0
     for code, values in zip(codes, names.values(), strict=True):
         key = cohort * (len(values) + 1) + np.where(is_labelled, code, len(values))
-        _, first, cohort = np.unique(
-            np.where(is_labelled, key, key.max() + 1), return_index=True, return_inverse=True
-        )
+        key = np.where(is_labelled, key, key.max() + 1)
+        _, first, cohort = np.unique(key, return_index=True, return_inverse=True)
     limits.COHORTS.enforce(len(first), f"{source}, by {', '.join(map(str, names))}")
     levels = {
         str(column): [values[code[one]] if is_labelled[one] else UNLABELLED for one in first]
@@ -169,13 +157,13 @@ def _plain(value: object) -> str:
 
 
 def faulty_rows(table: pd.DataFrame, is_faulty: np.ndarray, column: str, why: str) -> list[str]:
-    """A problem for each such row. `why` may name its cells in braces, or that `cell`."""
-    rows = np.flatnonzero(is_faulty)
-    source, place = source_of(table), f", column {column}" if column else ""
-    problems = []
+    """A problem for each such row. `why` may hold {cell} and {subject}."""
+    rows, problems = np.flatnonzero(is_faulty), []
+    source, place = source_of(table), f", column {column}" * bool(column)
     for row in rows[:_MOST_LISTED]:
         [cells] = table.iloc[[row]].to_dict("records")
-        said = why.format_map(defaultdict(str, cells, cell=cells.get(column)))
+        said = why.replace("{subject}", repr(cells.get("subject", "")))
+        said = said.replace("{cell}", repr(cells.get(column, cells.get("sample"))))
         problems.append(f"{source}, row {table.index[row]}{place}: {said}.")
     more = len(rows) - len(problems)
     return problems + [f"{source}{place}: and {more:,} more such rows."] * bool(more)

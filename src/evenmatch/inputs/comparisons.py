@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO, NamedTuple, Self
 
 import numpy as np
@@ -39,6 +39,15 @@ class Chunk(NamedTuple):
 
     def only(self, rows: np.ndarray | slice) -> "Chunk":
         return Chunk(*(column[rows] for column in self))
+
+
+class Listed(NamedTuple):
+    """Scores of listed pairs, which can be gone through again and again."""
+
+    chunks: Callable[[], Iterable[Chunk]]
+    failures: Callable[[], Iterable[Chunk]] = tuple
+    names_subjects: bool = True
+    tally: Mapping[str, int] = {}
 
 
 class _ChunkFile:
@@ -120,15 +129,10 @@ class Comparisons:
         self._counts[_READ] += len(chunk.score)
         limits.COMPARISONS.enforce(self._counts[_READ], self.source)
         chunk = Chunk(*map(np.ascontiguousarray, chunk, _ChunkFile._KINDS))
-        if np.isinf(chunk.score).any():
-            is_infinite = np.isinf(chunk.score) & (
-                (chunk.probe != chunk.reference) | (not names_samples)
-            )
-            if is_infinite.any():
-                raise InputError(
-                    f"{where(int(is_infinite.argmax()))}: the score is infinite. Give a failed "
-                    "comparison as NaN or blank."
-                )
+        if len(odd := np.flatnonzero(np.isinf(chunk.score))):
+            for at in odd[(chunk.probe[odd] != chunk.reference[odd]) | (not names_samples)]:
+                why = "the score is infinite. Give a failed comparison as NaN or blank."
+                raise InputError(f"{where(int(at))}: {why}")
         # A later row may yet give the pair a score, so rows without one go last.
         if names_samples and (is_blank := np.isnan(chunk.score)).any():
             self._blank.append(chunk.only(is_blank))
@@ -146,7 +150,7 @@ class Comparisons:
             bucket.close()
             slots, pairs = pd.factorize(_pair_keys(chunk))
             seen = np.zeros(len(pairs) // 4 + 1, np.uint8)
-            self._keep(chunk, _fates(*chunk[:3], True, 0, slots, seen))
+            self._keep(chunk, _fates(chunk, True, 0, slots, seen))
         if not self._counts[_KEEP]:
             counted = ", ".join(f"{count:,} {fate}" for fate, count in self.tally.items())
             raise InputError(f"{self.source}: holds no score that counts: {counted}.")
@@ -171,7 +175,7 @@ class Comparisons:
         return Chunk(self._rows[chunk.probe], self._rows[chunk.reference], *chunk[2:])
 
     def _decide(self, chunk: Chunk, names_samples: bool) -> None:
-        fate = _fates(*chunk[:3], names_samples, _TABLED_SAMPLES, _NO_SLOTS, self._seen)
+        fate = _fates(chunk, names_samples, _TABLED_SAMPLES, _NO_SLOTS, self._seen)
         self._keep(chunk, fate)
         if fate.max(initial=0) == _DEFER:
             self._defer(chunk.only(fate == _DEFER))
@@ -201,18 +205,12 @@ class Comparisons:
 
 
 def spool(
-    batches: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]],
-    labels: pd.DataFrame,
-    *,
-    source: str = "scores",
+    batches: Iterable[Sequence[np.ndarray]], labels: pd.DataFrame, source: str = "scores"
 ) -> Comparisons:
     """Apply the rules of `Comparisons` to batches of (probe rows, reference rows, scores)."""
-    subject, _ = subject_codes(labels)
-    comparisons = Comparisons(source)
+    (subject, _), comparisons = subject_codes(labels), Comparisons(source)
     for probe, reference, score in batches:
-        if not len(probe) == len(reference) == len(score):
-            raise InputError(f"{source}: {len(score):,} scores for {len(probe):,} pairs.")
-        if any(len(r) and not 0 <= r.min() <= r.max() < len(labels) for r in (probe, reference)):
+        if any(len(x) and not 0 <= x.min() <= x.max() < len(labels) for x in (probe, reference)):
             raise InputError(f"{source}: a pair names a row that {source_of(labels)} lacks.")
 
         def where(at: int, pair: tuple[np.ndarray, ...] = (probe, reference)) -> str:
@@ -239,15 +237,10 @@ def _pair_keys(chunk: Chunk) -> np.ndarray:
 
 @kernel
 def _fates(
-    probe: np.ndarray,
-    reference: np.ndarray,
-    score: np.ndarray,
-    names_samples: bool,
-    tabled: int,
-    slots: np.ndarray,
-    seen: np.ndarray,
+    chunk: Chunk, names_samples: bool, tabled: int, slots: np.ndarray, seen: np.ndarray
 ) -> np.ndarray:
     """Decide each row. A pair's slot in `seen` is given, or else is its place in the triangle."""
+    probe, reference, score, _ = chunk
     fate = np.empty(len(score), np.uint8)
     for i in range(len(score)):
         low, high = np.int64(min(probe[i], reference[i])), np.int64(max(probe[i], reference[i]))

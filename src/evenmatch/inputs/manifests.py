@@ -44,7 +44,7 @@ def read_manifest(
     for column in {find_column(table, name) for name in ("subject", *values)}:
         meanings = {cell: meant(column, cell) for cell in table[column].unique()}
         table[column] = table[column].map(meanings).astype("str")
-    if folders is not None:
+    if folders:
         table = _one_row_a_photo(table, Path(folders), Path(path).parent)
     if not len(table):
         raise InputError(f"{path}: has a header, but no rows.")
@@ -73,7 +73,7 @@ def read_roles(labels: pd.DataFrame, column: str) -> np.ndarray:
     """Return for each row whether the column calls it a reference, and not a probe."""
     column = find_column(labels, column)
     roles = pd.Series(as_text(labels[column]), dtype="str").str.casefold()
-    why = "{cell!r} is neither 'probe' nor 'reference'. Correct it, or map it with `values`"
+    why = "{cell} is neither 'probe' nor 'reference'. Correct it, or map it with `values`"
     if problems := faulty_rows(labels, ~roles.isin(_IS_REFERENCE), column, why):
         raise InputError(*problems)
     return roles.map(_IS_REFERENCE).to_numpy(bool)

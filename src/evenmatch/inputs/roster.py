@@ -49,7 +49,7 @@ class Lookup:
             self._keys = pa.concat_arrays([self._keys, keys.take(new)])
         numbers = np.zeros(len(first), np.int32)
         numbers[used] = self._numbers[known]
-        return _take(numbers, group)
+        return numbers.take(group)
 
 
 def manifest_lookup(labels: pd.DataFrame, first: Batch, names: Sequence[str]) -> Lookup:
@@ -161,7 +161,7 @@ def _distinct_rows(columns: Sequence[Coded]) -> tuple[np.ndarray, np.ndarray]:
     first = _first_rows(group, len(columns[0].values))
     for codes, values in columns[1:]:
         # A label nearly always follows from the sample, and checking is quicker than hashing.
-        if not _follows(codes[first], group, codes):
+        if (codes[first].take(group) != codes).any():
             group, pairs = pd.factorize(group.astype(np.int64) * len(values) + codes)
             group = group.astype(np.int32)
             first = _first_rows(group, len(pairs))
@@ -174,19 +174,3 @@ def _first_rows(group: np.ndarray, groups: int) -> np.ndarray:
     for row in range(len(group) - 1, -1, -1):
         first[np.uint32(group[row])] = row
     return first
-
-
-@kernel
-def _follows(usual: np.ndarray, group: np.ndarray, codes: np.ndarray) -> bool:
-    differences = 0
-    for row in range(len(group)):
-        differences |= usual[np.uint32(group[row])] ^ codes[row]
-    return differences == 0
-
-
-@kernel
-def _take(numbers: np.ndarray, group: np.ndarray) -> np.ndarray:
-    taken = np.empty(len(group), np.int32)
-    for row in range(len(group)):
-        taken[row] = numbers[np.uint32(group[row])]
-    return taken

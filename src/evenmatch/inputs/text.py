@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from itertools import chain, islice
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from evenmatch.errors import InputError
+from evenmatch.errors import InputError, blaming
 
 Row = tuple[int, list[str]]  # its number as the user sees it, and its cells
 
@@ -35,16 +35,8 @@ def suffix_of(path: str | Path) -> str:
     return Path(path).suffix.lower()
 
 
-@contextmanager
-def reading(path: object, kind: str) -> Iterator[None]:
-    """Turn whatever a format's library raises about a missing or damaged file into InputError."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        why = getattr(error, "strerror", None) or str(error).rstrip(".") or "it is damaged"
-        raise InputError(f"{path}: cannot be read as {kind}: {why}.") from error
+def reading(path: object, kind: str) -> AbstractContextManager[None]:
+    return blaming(f"{path}: cannot be read as {kind}")
 
 
 def blocks(path: str | Path, encoding: str) -> Iterator[str]:

@@ -14,15 +14,10 @@ from typing import Any
 from urllib.request import urlopen
 
 from evenmatch.errors import InputError, RunError, suggest
+from evenmatch.matchers import weights
 from evenmatch.matchers.networks import DETECTOR, MESH, NETWORKS, Network
 from evenmatch.matchers.plugins import plugin_names
-from evenmatch.matchers.weights import (
-    Weights,
-    how_to_get,
-    models_folder,
-    offline_advice,
-    published_weights,
-)
+from evenmatch.matchers.weights import Weights, models_folder, published_weights
 
 OnBytes = Callable[[int, int], None]
 _TIMEOUT_SECONDS = 30
@@ -39,22 +34,17 @@ class Model:
 
 def list_models() -> list[Model]:
     """The built-in matchers, the networks that serve them, and the installed plug-ins."""
-    return [
-        *(
-            Model(name, network.about, network.terms, (models_folder() / network.file).is_file())
-            for name, network in NETWORKS.items()
-        ),
-        *(Model(name, "plug-in", "the vendor's", True) for name in plugin_names()),
-    ]
+    here = {name: (models_folder() / one.file).is_file() for name, one in NETWORKS.items()}
+    known = [Model(name, one.about, one.terms, here[name]) for name, one in NETWORKS.items()]
+    return known + [Model(name, "plug-in", "the vendor's", True) for name in plugin_names()]
 
 
 def verify(name: str) -> str:
     """Return a sentence on one network's file. Raises InputError if it is missing or altered."""
-    has_hash = _network(name).sha256 is not None
-    weights = published_weights(name)
+    has_hash, found = _network(name).sha256 is not None, published_weights(name)
     if has_hash:
-        return f"{weights.path} has the published SHA-256."
-    return f"{weights.path} has the SHA-256 {weights.sha256}. None is published to compare it with."
+        return f"{found.path} has the published SHA-256."
+    return f"{found.path} has the SHA-256 {found.sha256}. None is published to compare it with."
 
 
 def download(
@@ -72,7 +62,7 @@ def download(
             "To accept that, add --accept-terms."
         )
     paths = []
-    for part in (name, DETECTOR, MESH) if network.is_matcher else (name,):
+    for part in (name, DETECTOR, MESH) if network.recognizer else (name,):
         try:
             paths.append(published_weights(part).path)
         except InputError:
@@ -89,7 +79,7 @@ def _network(name: str) -> Network:
 def _fetch(name: str, progress: OnBytes) -> Path:
     network = NETWORKS[name]
     if network.by_hand:
-        raise InputError(f"{name} cannot be downloaded. {how_to_get(name)}")
+        raise InputError(f"{name} cannot be downloaded. {weights.how_to_get(name)}")
     path = models_folder() / network.file
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -104,7 +94,8 @@ def _fetch(name: str, progress: OnBytes) -> Path:
             return fetched.replace(path)
     except Exception as error:  # the hub's client, urllib and zipfile share no base class
         cause = " ".join(str(error).split()).rstrip(".")
-        raise RunError(f"Could not download {path.name}: {cause}. {offline_advice(name)}") from None
+        advice = weights.offline_advice(name)
+        raise RunError(f"Could not download {path.name}: {cause}. {advice}") from None
 
 
 def _from_hub(repository: str, path: Path, progress: OnBytes) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from evenmatch.errors import InputError, suggest
 from evenmatch.inputs.documents import read_document
-from evenmatch.matchers.networks import BUILT_IN, DETECTOR, NETWORKS
+from evenmatch.matchers.networks import DETECTOR, NETWORKS
 from evenmatch.matchers.plugins import Plugin, load_plugin, plugin_names
 from evenmatch.matchers.schema import Detector, MatcherFile, Recognizer
 from evenmatch.matchers.weights import Weights, digest, published_weights
@@ -35,10 +35,6 @@ class Embedder:
     weights: Weights
     settings: Recognizer
     providers: tuple[str, ...]
-
-    @property
-    def provenance(self) -> dict[str, Any]:
-        return _describe(self.weights, self.settings) | {"providers": list(self.providers)}
 
 
 @dataclass(frozen=True)
@@ -79,7 +75,8 @@ class Matcher:
             return parts | {"plugin": dict(self.engine.identity)}
         if self.locator and self.needs_face:
             parts["detector"] = self.locator.provenance
-        return parts | {"recognizer": self.engine.provenance}
+        described = _describe(self.engine.weights, self.engine.settings)
+        return parts | {"recognizer": described | {"providers": list(self.engine.providers)}}
 
 
 def load_matcher(name_or_file: str | Path, *, providers: Sequence[str] = ()) -> Matcher:
@@ -89,9 +86,11 @@ def load_matcher(name_or_file: str | Path, *, providers: Sequence[str] = ()) -> 
     Raises InputError if the matcher is unknown, its file is faulty or a network is missing.
     """
     name, path = str(name_or_file), Path(name_or_file).expanduser()
-    built_in = [name for name, network in NETWORKS.items() if network.is_matcher]
+    built_in = [name for name, network in NETWORKS.items() if network.recognizer]
     if name in built_in:
-        described = read_document(BUILT_IN / f"{name}.yaml", MatcherFile)
+        network, yunet = NETWORKS[name], Detector(kind="yunet", file=NETWORKS[DETECTOR].file)
+        settings = Recognizer(file=network.file, **network.recognizer or {})
+        described = MatcherFile(name=name, detector=yunet, recognizer=settings)
         recognizer = published_weights(name)
         detector: Weights | None = published_weights(DETECTOR, fetched_by=name)
     elif name in plugin_names():
@@ -103,9 +102,8 @@ def load_matcher(name_or_file: str | Path, *, providers: Sequence[str] = ()) -> 
             raise InputError(f"{path} is a network. Name a matcher file (YAML) that describes it.")
         described = read_document(path, MatcherFile)
         recognizer = _beside(path, "recognizer", described.recognizer.file)
-        detector = None
-        if described.detector:
-            detector = _beside(path, "detector", described.detector.file)
+        locating = described.detector
+        detector = _beside(path, "detector", locating.file) if locating else None
     else:
         known = suggest(name, [*built_in, *plugin_names()])
         raise InputError(f"{name!r} is no built-in matcher, plug-in or matcher file. {known}")

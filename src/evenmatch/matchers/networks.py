@@ -1,9 +1,7 @@
 """The networks that evenmatch knows by name: their files, hashes, terms and makers' addresses."""
 
 from dataclasses import dataclass
-from pathlib import Path
-
-BUILT_IN = Path(__file__).with_name("builtin")
+from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,14 +13,11 @@ class Network:
     hub: str | None = None  # a Hugging Face repository
     url: str | None = None  # the file itself, or a zip archive that holds it
     by_hand: str | None = None  # how to get a file that has no address
+    recognizer: dict[str, Any] | None = None  # for a matcher, as in a matcher file
 
     @property
     def is_research_only(self) -> bool:
         return self.terms == _RESEARCH
-
-    @property
-    def is_matcher(self) -> bool:
-        return self.file not in (NETWORKS[name].file for name in (DETECTOR, MESH, SEGMENTER))
 
     @property
     def origin(self) -> str:
@@ -32,6 +27,9 @@ class Network:
 DETECTOR, MESH, SEGMENTER = "yunet", "face-mesh", "segmenter"
 _RESEARCH = "research only"
 _INSIGHTFACE = "https://github.com/deepinsight/insightface/releases/download/v0.7"
+_RAW = {"size": 112, "channels": "rgb", "mean": 0, "std": 1}
+_CENTRED = _RAW | {"mean": 127.5, "std": 127.5}
+_VGG = {"size": 224, "channels": "bgr", "std": 1, "crop": "box"}
 
 NETWORKS = {
     "sface": Network(
@@ -40,6 +38,7 @@ NETWORKS = {
         terms="Apache-2.0",
         sha256="0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79",
         hub="opencv/face_recognition_sface",
+        recognizer=_RAW,
     ),
     "arcface-glint360k": Network(
         about="ArcFace R100 trained on Glint360k, as in Howard et al.",
@@ -47,6 +46,7 @@ NETWORKS = {
         terms=_RESEARCH,
         sha256="4ab1d6435d639628a6f3e5008dd4f929edf4c4124b1a7169e1048f9fef534cdf",
         url=f"{_INSIGHTFACE}/antelopev2.zip",
+        recognizer=_CENTRED,
     ),
     "arcface-r100": Network(
         about="ArcFace R100 trained on MS-Celeb, the nearest to Howard's MS1MV2 model",
@@ -54,6 +54,7 @@ NETWORKS = {
         terms=_RESEARCH,
         sha256="f3a6bc281e72f88862f5748b53be3d76b3b48f8f1ab1f4a537941bdc4e1b01da",
         hub="onnxmodelzoo/arcfaceresnet100-8",
+        recognizer=_RAW,
     ),
     "buffalo-l": Network(
         about="InsightFace's buffalo_l, an R50",
@@ -61,6 +62,7 @@ NETWORKS = {
         terms=_RESEARCH,
         sha256="4c06341c33c2ca1f86781dab0e829f88ad5b64be9fba56e56bc9ebdefc619e43",
         url=f"{_INSIGHTFACE}/buffalo_l.zip",
+        recognizer=_CENTRED,
     ),
     "auraface": Network(
         about="AuraFace-v1, an R100",
@@ -68,6 +70,7 @@ NETWORKS = {
         terms="Apache-2.0",
         sha256="a7933ea5330113b01c9b60351d8f4c33003f145d8470ac5f0e52ee2effe25c60",
         hub="fal/AuraFace-v1",
+        recognizer=_CENTRED,
     ),
     "vgg-face": Network(
         about="VGG-Face, as in Krishnapriya et al.; a third party's export with no known hash",
@@ -75,6 +78,7 @@ NETWORKS = {
         terms=_RESEARCH,
         sha256=None,
         hub="serengil/deepface",
+        recognizer=_VGG | {"mean": [93.594, 104.7624, 129.1863], "layout": "nhwc"},
     ),
     "vggface2": Network(
         about="ResNet-50 trained on VGGFace2, as in Krishnapriya et al.",
@@ -82,6 +86,7 @@ NETWORKS = {
         terms="check the makers' terms",
         sha256=None,
         by_hand="Export the makers' ResNet-50 to ONNX (NCHW, ending at the pooled features)",
+        recognizer=_VGG | {"mean": [91.4953, 103.8827, 131.0912], "margin": 0.3},
     ),
     DETECTOR: Network(
         about="YuNet face detector from OpenCV Zoo",

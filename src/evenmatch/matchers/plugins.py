@@ -5,28 +5,11 @@ import threading
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
 from evenmatch.errors import InputError
 
-if TYPE_CHECKING:
-    import numpy as np
-
 GROUP = "evenmatch.matchers"
-
-
-class VendorMatcher(Protocol):
-    """The class that an entry point names. Each thread makes its own instance, with no arguments.
-
-    If it also has `compare(probe: bytes, reference: bytes) -> float`, where higher is more alike,
-    its templates are opaque bytes. Otherwise they are vectors, compared by their cosine.
-    """
-
-    version: str
-    """Changes whenever templates or scores would, so that stored ones are made again."""
-
-    def make_template(self, photo: "np.ndarray") -> "bytes | np.ndarray | None":
-        """Take upright RGB pixels, uint8 (height, width, 3). None is a failure to enrol."""
 
 
 @dataclass(frozen=True)

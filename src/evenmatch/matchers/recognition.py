@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenmatch import limits
+from evenmatch.errors import blaming
 from evenmatch.matchers.loading import Embedder
-from evenmatch.matchers.runtime import blaming, open_session
+from evenmatch.matchers.runtime import open_session
 
 _INPUT_TYPES = {"tensor(float)": "f4", "tensor(float16)": "f2", "tensor(double)": "f8"}
 
@@ -16,7 +17,7 @@ class RecognitionNetwork:
 
     def __init__(self, embedder: Embedder) -> None:
         self._settings = embedder.settings
-        with blaming(embedder.weights, "the recogniser"):
+        with blaming(f"{embedder.weights.path} cannot be used as the recogniser"):
             self._session = open_session(embedder.weights, providers=embedder.providers)
             self._read_signature()
             size = self._settings.size
@@ -51,9 +52,8 @@ class RecognitionNetwork:
         side = settings.size
         stated = [3, side, side] if settings.layout == "nchw" else [side, side, 3]
         shape = [n if isinstance(n, int) and n > 0 else None for n in inputs[0].shape or [0] * 4]
-        if len(shape) != 4 or any(
-            n not in (None, m) for n, m in zip(shape[1:], stated, strict=True)
-        ):
+        fits = (n in (None, m) for n, m in zip(shape[1:], stated, strict=True))
+        if len(shape) != 4 or not all(fits):
             raise ValueError(
                 f"it takes {inputs[0].shape}, but `size` and `layout` give {['batch', *stated]}."
             )
@@ -62,6 +62,4 @@ class RecognitionNetwork:
         outputs = [output.name for output in self._session.get_outputs()]
         self._output = settings.output or (outputs[0] if len(outputs) == 1 else None)
         if self._output not in outputs:
-            raise ValueError(
-                f"set `output` to the one that is the embedding: {', '.join(outputs)}."
-            )
+            raise ValueError(f"set `output` to the embedding, one of: {', '.join(outputs)}.")

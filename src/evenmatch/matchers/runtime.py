@@ -1,8 +1,5 @@
 """ONNX files made ready for onnxruntime: one thread a call, float32, on the named providers."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 import onnx
 import onnxruntime
@@ -14,18 +11,6 @@ from evenmatch.matchers.weights import Weights
 CPU = ("CPUExecutionProvider",)
 _REMOTE = "AzureExecutionProvider"  # would send faces off the machine
 _FATAL_ONLY = 4
-
-
-@contextmanager
-def blaming(weights: Weights, role: str) -> Iterator[None]:
-    """Turn whatever a runtime raises on loading or trying a network into an InputError."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())
-        raise InputError(f"{weights.path} cannot be used as {role}: {cause}") from None
 
 
 def open_session(

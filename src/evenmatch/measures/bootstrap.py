@@ -38,18 +38,16 @@ class Bootstrap:
         view, labels = self.view, self._labels(draws)
         one, other, score = self._tail
         stop = len(score) - np.searchsorted(score[::-1], thresholds, "right")
-        matches = self._cells(one, other, np.ones(stop.max(), np.int32), labels, stop)
+        matches = self._cells((one, other, np.ones(stop.max(), np.int32)), labels, stop)
         matches = design.as_cells(matches, is_directed=view.scores.is_directed)
         pairs = self._nonmated_pairs(labels)
-        found = {
-            "fmr": rate(matches, pairs),
-            "pooled_fmr": rate(*map(self._pooled, (matches, pairs))),
-        }
+        pooled = rate(self._pooled(matches), self._pooled(pairs))
+        found = {"fmr": rate(matches, pairs), "pooled_fmr": pooled}
 
         (subject, score), mated = self._mated, view.mated_per_subject
         stop = np.searchsorted(score, thresholds, "right")
         for name, weight in (("fnmr", np.ones(len(mated))), ("subject_fnmr", 1 / mated.clip(1))):
-            missed = self._cells(subject, subject, weight[subject[: stop.max()]], labels, stop)
+            missed = self._cells((subject, subject, weight[subject[: stop.max()]]), labels, stop)
             [trials] = _totals(labels, (weight * mated)[:, None], view.cohorts)
             found[name] = rate(missed.diagonal(axis1=1, axis2=2), trials)
             found[f"pooled_{name}"] = rate(missed.sum(axis=(1, 2)), trials.sum(axis=1))
@@ -59,11 +57,9 @@ class Bootstrap:
         cohort = self.view.population.subject_cohort.astype(np.uint8)
         return np.where(draws.halves(len(cohort)), cohort[:, None], np.uint8(self.view.cohorts))
 
-    def _cells(
-        self, ones: np.ndarray, others: np.ndarray, weights: np.ndarray, *replicates: np.ndarray
-    ) -> np.ndarray:
-        (labels, stop), side = replicates, self.view.cohorts + 1
-        counts = _count(ones, others, weights, labels, stop.astype(np.int64), side)
+    def _cells(self, pairs: tuple, labels: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        side = self.view.cohorts + 1
+        counts = _count(pairs, labels, stop.astype(np.int64), side)
         return counts.reshape(-1, side, side)[:, :-1, :-1]
 
     def _pooled(self, cells: np.ndarray) -> np.ndarray:
@@ -74,12 +70,8 @@ class Bootstrap:
         view = self.view
         p, q = view.shares if view.scores.comparisons is None else view.listed_shares
         values, everyone = np.column_stack([p, q, p * q]), view.population.subject_cohort[:, None]
-        kept, whole = (
-            design.pairs_between(
-                *_totals(one, values, view.cohorts), is_directed=view.scores.is_directed
-            )
-            for one in (labels, everyone.astype(np.uint8))
-        )
+        sums = (_totals(one, values, view.cohorts) for one in (labels, everyone.astype(np.uint8)))
+        kept, whole = (design.pairs_between(*x, is_directed=view.scores.is_directed) for x in sums)
         return kept * np.nan_to_num(rate(self.nonmated_pairs, whole))
 
     @cached_property
@@ -102,15 +94,9 @@ class Bootstrap:
 
 
 @kernel
-def _count(
-    ones: np.ndarray,
-    others: np.ndarray,
-    weights: np.ndarray,
-    labels: np.ndarray,
-    stop: np.ndarray,
-    side: int,
-) -> np.ndarray:
+def _count(pairs: tuple, labels: np.ndarray, stop: np.ndarray, side: int) -> np.ndarray:
     """For each replicate, add the pairs before its stop to the cell of their two labels."""
+    ones, others, weights = pairs
     replicates, area = np.uint32(labels.shape[1]), np.uint32(side * side)
     counts, cell = np.zeros(replicates * area, weights.dtype), np.empty(replicates, np.uint32)
     for pair in range(stop.max()):

@@ -24,9 +24,8 @@ def distributions(view: View, _: Values) -> Values:
 def own_thresholds(view: View, at: Values) -> Values:
     """The threshold that each cohort would need for the target by itself, and its FNMR there."""
     thresholds = view.reductions.cohort_threshold[view.subset, at["operating_point"]]
-    missed, trials = cohort_sums(
-        view.population, [view.false_nonmatches(thresholds), view.mated_per_subject]
-    )
+    counts = view.false_nonmatches(thresholds), view.mated_per_subject
+    missed, trials = cohort_sums(view.population, counts)
     fnmr = np.where(np.isnan(thresholds), np.nan, rate(missed, trials))
     chosen = view.is_summarised
     own, shared = (np.subtract.outer(x[chosen], x[chosen]) for x in (fnmr, at["fnmr"]))
@@ -51,9 +50,7 @@ def _curves(nonmated: np.ndarray, mated: np.ndarray) -> Values:
         "mated_histogram": mated.reshape(*mated.shape[:-1], -1, COARSENING).sum(axis=-1),
         "fmr_curve": fmr[..., ::COARSENING],
         "fnmr_curve": fnmr[..., ::COARSENING],
-        "eer": np.reshape(
-            list(map(_crossing, np.atleast_2d(fmr), np.atleast_2d(fnmr))), fmr.shape[:-1]
-        ),
+        "eer": np.vectorize(_crossing, signature="(n),(n)->()")(fmr, fnmr),
     }
 
 
@@ -69,9 +66,8 @@ def _moments(view: View) -> Values:
         mean, mean_square = rate(sums.T, histogram.sum(axis=1))
         found |= {f"{kind}_mean": mean, f"{kind}_sd": np.sqrt(np.maximum(mean_square - mean**2, 0))}
     deviation = np.hypot(found["mated_sd"], found["nonmated_sd"]) / np.sqrt(2)
-    return found | {
-        "d_prime": rate(np.abs(found["mated_mean"] - found["nonmated_mean"]), deviation)
-    }
+    gap = np.abs(found["mated_mean"] - found["nonmated_mean"])
+    return found | {"d_prime": rate(gap, deviation)}
 
 
 def _low_tail(view: View) -> np.ndarray:

@@ -69,9 +69,8 @@ def failed_comparisons(view: View, _: Values) -> Values:
         overlap = 1 if kind == "mated" else 4 if view.scores.names_subjects else 2
         rates = counts.rates().divided(overlap)
         rivals = counts.rivals(view.is_summarised, view.resampling)
-        rivals = replace(
-            rivals, rates=rivals.rates.divided(overlap), fair_size=rivals.fair_size / overlap
-        )
+        fewer = rivals.rates.divided(overlap)
+        rivals = replace(rivals, rates=fewer, fair_size=rivals.fair_size / overlap)
         failures, listed = (total // (1 if kind == "mated" else 2) for total in counts.counts())
         found |= {f"{kind}_failures": failures, f"{kind}_listed": listed}
         found |= rates.named(f"{kind}_failure_rate")
@@ -84,24 +83,18 @@ def discarding(view: View, at: Values) -> Values:
     if (quality := view.quality) is None:
         return {}
     cohort, mated = view.population.cohort[view.members], view.mated
-    bars = (
-        np.quantile(quality[view.members], DISCARDS, method="higher") if len(cohort) else DISCARDS
-    )
+    own = quality[view.members]
+    bars = np.quantile(own, DISCARDS, method="higher") if len(own) else DISCARDS
     survived = np.searchsorted(bars, quality, side="right")
 
     def left(cohort: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        counts = np.bincount(
-            cohort * (len(bars) + 1) + steps, minlength=view.cohorts * (len(bars) + 1)
-        )
+        width = len(bars) + 1
+        counts = np.bincount(cohort * width + steps, minlength=view.cohorts * width)
         return counts.reshape(view.cohorts, -1)[:, :0:-1].cumsum(axis=1)[:, ::-1]
 
     mated_cohort = view.population.cohort[mated.probe]
     samples = left(cohort, survived[view.members])
     steps = np.minimum(survived[mated.probe], survived[mated.reference])
     is_missed = mated.score <= at["threshold"]
-    return {
-        "share_discarded": 1 - rate(samples, samples[:, :1]),
-        "fnmr_after_discard": rate(
-            left(mated_cohort[is_missed], steps[is_missed]), left(mated_cohort, steps)
-        ),
-    }
+    fnmr = rate(left(mated_cohort[is_missed], steps[is_missed]), left(mated_cohort, steps))
+    return {"share_discarded": 1 - rate(samples, samples[:, :1]), "fnmr_after_discard": fnmr}

@@ -62,12 +62,12 @@ def _gini_ends(rates: Rate, repeats: np.ndarray, plausible: np.ndarray) -> Ends:
 
 def _spread_ends(rates: Rate, *_: np.ndarray) -> Ends:
     value, tail = rates.value, _tail_for_pairs(rates)
-    low = _widest_gap(value, value - rates.low(tail), value, rates.high(tail) - value, -1)
-    return low[0], _widest_gap(value, rates.high() - value, value, value - rates.low(), 1)[0]
+    low = _widest_gap((value, value - rates.low(tail), value, rates.high(tail) - value), -1)
+    return low[0], _widest_gap((value, rates.high() - value, value, value - rates.low()), 1)[0]
 
 
 def _ratio_ends(rates: Rate, *_: np.ndarray) -> Ends:
-    high = _widest_gap(*_logs(rates, TAIL, 1), 1)[0] if rates.value.all() else np.inf
+    high = _widest_gap(_logs(rates, TAIL, 1), 1)[0] if rates.value.all() else np.inf
     return surest_ratio(rates)[2], np.exp(high)
 
 
@@ -87,7 +87,7 @@ def surest_ratio(rates: Rate) -> tuple[int, int, float, float]:
 
     The lower end allows for the pair having been picked from all pairs.
     """
-    low, higher, lower = _widest_gap(*_logs(rates, _tail_for_pairs(rates), -1), -1)
+    low, higher, lower = _widest_gap(_logs(rates, _tail_for_pairs(rates), -1), -1)
     pair = rates[[higher, lower]]
     if not pair.value.all():
         return higher, lower, np.exp(low), np.inf
@@ -116,7 +116,7 @@ class Inequality:
 GINI = Inequality(gini, _gini_ends, is_ratio=False)
 SPREAD = Inequality(spread, _spread_ends, is_ratio=False)
 RATIO = Inequality(ratio, _ratio_ends, is_ratio=True)
-OVER_GEOMETRIC_MEAN = Inequality(over_geometric_mean, _geometric_ends, is_ratio=True)
+OVER_MEAN = Inequality(over_geometric_mean, _geometric_ends, is_ratio=True)
 
 
 def _tail_for_pairs(rates: Rate) -> float:
@@ -124,9 +124,7 @@ def _tail_for_pairs(rates: Rate) -> float:
     return 2 * TAIL / (len(rates) * (len(rates) - 1))
 
 
-def _logs(
-    rates: Rate, tail: float, side: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _logs(rates: Rate, tail: float, side: int) -> tuple[np.ndarray, ...]:
     """Logarithms as the top of a ratio, and their reach to the side; then the same as its bottom.
 
     At the bottom, a rate of zero stands at its upper end.
@@ -139,10 +137,9 @@ def _logs(
 
 
 @kernel
-def _widest_gap(
-    top: np.ndarray, top_reach: np.ndarray, bottom: np.ndarray, bottom_reach: np.ndarray, side: int
-) -> tuple[float, int, int]:
+def _widest_gap(sides: tuple[np.ndarray, ...], side: int) -> tuple[float, int, int]:
     """The largest bound on top[a] - bottom[b], and its a and b (Zou and Donner's method)."""
+    top, top_reach, bottom, bottom_reach = sides
     widest, higher, lower = -np.inf, 0, 1
     for a in range(len(top)):
         for b in range(len(top)):

@@ -57,13 +57,9 @@ class FmrCells:
         for side in (0, 1):
             np.maximum.at(worst[side], self._group, excess[side])
         wider = np.maximum(own, shared) + _WORST * np.maximum(worst[0], worst[1].T) ** 2
-        rates = Rate.of_clusters(
-            self.errors,
-            self.trials,
-            variances=(np.maximum(own, shared - own), wider),
-            cluster=rate(self._pair_sums[2], self.trials),
-            most=self.trials,
-        )
+        variances = np.maximum(own, shared - own), wider
+        cluster = rate(self._pair_sums[2], self.trials)
+        rates = Rate.of_clusters(self.errors, self.trials, variances, cluster, most=self.trials)
         if self._groups == 1:
             return rates
         everywhere = np.ones(self.trials.shape, bool)
@@ -150,14 +146,9 @@ class FmrCells:
     @cached_property
     def _sums(self) -> tuple[np.ndarray, np.ndarray]:
         """The subjects' errors, and by cell the sums of errors squared and of errors x trials."""
-        pairs, view = self.false_matches, self.view
-        by_subject, by_cell = _sum(
-            pairs.one, pairs.other, pairs.errors, self._group, self._groups,
-            view.scores.is_directed, *view.shares,
-        )  # fmt: skip
-        return self._sides(*by_subject), design.as_cells(
-            by_cell, is_directed=view.scores.is_directed
-        )
+        is_directed, grouping = self.view.scores.is_directed, (self._group, self._groups)
+        by_subject, by_cell = _sum(self.false_matches, grouping, is_directed, self.view.shares)
+        return self._sides(*by_subject), design.as_cells(by_cell, is_directed=is_directed)
 
     @cached_property
     def _pair_sums(self) -> np.ndarray:
@@ -174,13 +165,9 @@ class FmrCells:
         possible = design.pairs_between(p, q, pq, is_directed=is_directed)
         share = np.fmin(rate(self.trials, possible), 1)
         error_squares, error_trials = self._sums[1]
-        return np.array(
-            [
-                error_squares,
-                (1 - share) * self.errors + share * error_trials,
-                (1 - share) * self.trials + share**2 * squares,
-            ]
-        )
+        error_trials = (1 - share) * self.errors + share * error_trials
+        squares = (1 - share) * self.trials + share**2 * squares
+        return np.array([error_squares, error_trials, squares])
 
     def _pair_variance(self, fmr: np.ndarray | None = None) -> np.ndarray:
         """The sum of d squared, at the given FMR or at each cell's own."""
@@ -190,16 +177,8 @@ class FmrCells:
 
 
 @kernel
-def _sum(
-    ones: np.ndarray,
-    others: np.ndarray,
-    errors: np.ndarray,
-    group: np.ndarray,
-    groups: int,
-    is_directed: bool,
-    p: np.ndarray,
-    q: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+def _sum(pairs: SubjectPairs, grouping: tuple, is_directed: bool, shares: tuple) -> tuple:
+    (ones, others, errors), (group, groups), (p, q) = pairs, grouping, shares
     by_subject, by_cell = np.zeros((2, len(group), groups)), np.zeros((2, groups, groups))
     for pair in range(len(ones)):
         i, j = ones[pair], others[pair]

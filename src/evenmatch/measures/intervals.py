@@ -39,13 +39,7 @@ class Rate:
 
     @classmethod
     def of_clusters(
-        cls,
-        errors: np.ndarray,
-        trials: np.ndarray,
-        *,
-        variances: tuple[np.ndarray, np.ndarray],
-        cluster: np.ndarray,
-        most: np.ndarray,
+        cls, errors: np.ndarray, trials: np.ndarray, variances: tuple, cluster: Any, most: Any
     ) -> "Rate":
         """`variances` are the error count's, for the two ends. No rate is worth over `most` trials.
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from evenmatch.measures.intervals import ENDS, Values
 from evenmatch.measures.resampling import Resampling
-from evenmatch.measures.summaries import Weighting
 from evenmatch.measures.verification import Verification
 from evenmatch.measures.view import View, stack
 from evenmatch.scoring.reductions import Scores
@@ -23,8 +22,7 @@ def mated_check(
     wanted = np.unique(thresholds[np.isfinite(thresholds)]).tolist()
     # As the scores are held: rounded, and with distances turned.
     held = dict(zip(wanted, mated.original.threshold[0], strict=True))
-    views = (View(mated, reductions, 0, resampling) for reductions in mated.variants.values())
-    checks = [Verification(view, Weighting()) for view in views]
+    checks = [Verification(View(mated, one, 0, resampling)) for one in mated.variants.values()]
 
     def at(point: np.ndarray) -> Values:
         old, *new = (held.get(one, np.nan) for one in point.tolist())

@@ -28,15 +28,13 @@ def net_clustering(view: View, cosines: Cosines | None) -> Estimates:
     if not resampling.resamples:
         return Estimates(found, {})
 
-    present, first, subject = np.unique(
-        population.subject[rows], return_index=True, return_inverse=True
-    )
+    owner = population.subject[rows]
+    present, first, subject = np.unique(owner, return_index=True, return_inverse=True)
     cohort, place = population.subject_cohort[present], np.zeros(len(population), np.int32)
     place[rows] = subject
     # With one sample each, subjects are alike whatever their cohort, so labels may be dealt anew.
-    subjects, firsts = (
-        _sums(cosines, x, place, len(present), np.float32) for x in (rows, rows[first])
-    )
+    subjects = _sums(cosines, rows, place, len(present), np.float32)
+    firsts = _sums(cosines, rows[first], place, len(present), np.float32)
 
     def share_of(labels: np.ndarray, sums: np.ndarray) -> np.ndarray:
         parts = [np.equal(labels, one).astype(np.float32) @ sums for one in range(cohorts)]
@@ -45,10 +43,8 @@ def net_clustering(view: View, cosines: Cosines | None) -> Estimates:
     def replicate(draws: Draws) -> Replicates:
         is_kept = draws.halves(len(population.subject_ids))[present].T
         dealt = draws.generator().permuted(np.tile(cohort, (draws.size, 1)), axis=1)
-        return {
-            _NAME: share_of(np.where(is_kept, cohort, cohorts), subjects),
-            "dealt": share_of(dealt, firsts),
-        }
+        kept = np.where(is_kept, cohort, cohorts)
+        return {_NAME: share_of(kept, subjects), "dealt": share_of(dealt, firsts)}
 
     drawn = replace(resampling, resamples=min(resampling.resamples, _MOST_RESAMPLES)).map(replicate)
     p = p_value(drawn["dealt"] >= share_of(cohort[None], firsts) * (1 - 1e-6))
@@ -78,19 +74,12 @@ def _sums(
     else:
         scale = change.scale
         own = (1 + np.einsum("ij,ij->i", change.left, change.right)) * scale**2
-        extras = np.column_stack(
-            [everyone, own, change.left * scale[:, None], change.right * scale[:, None]]
-        )
+        sides = change.left * scale[:, None], change.right * scale[:, None]
+        extras = np.column_stack([everyone, own, *sides])
     sums: np.ndarray = np.zeros((groups, extras.shape[1] + cosines.embeddings.shape[1]), dtype)
-    _add(extras, everyone, rows, group, sums, 0)
-    _add(
-        cosines.embeddings,
-        scale / np.where(cosines.norms > 0, cosines.norms, 1),
-        rows,
-        group,
-        sums,
-        extras.shape[1],
-    )
+    weights = scale / np.where(cosines.norms > 0, cosines.norms, 1)
+    _add(extras, everyone, (rows, group), sums, 0)
+    _add(cosines.embeddings, weights, (rows, group), sums, extras.shape[1])
     return sums
 
 
@@ -112,15 +101,9 @@ def _share(sums: np.ndarray, cosines: Cosines) -> np.ndarray:
 
 
 @kernel
-def _add(
-    vectors: np.ndarray,
-    weights: np.ndarray,
-    rows: np.ndarray,
-    group: np.ndarray,
-    sums: np.ndarray,
-    start: int,
-) -> None:
+def _add(vectors: np.ndarray, weights: np.ndarray, who: tuple, sums: np.ndarray, at: int) -> None:
+    rows, group = who
     for row in rows:
-        vector, weight, total = vectors[row], weights[row], sums[group[row], start:]
+        vector, weight, total = vectors[row], weights[row], sums[group[row], at:]
         for k in range(len(vector)):
             total[k] += vector[k] * weight

@@ -14,13 +14,8 @@ def notes_on(views: list[View]) -> list[str]:
     scores = views[0].scores
     found = [*scores.population.notes, *scores.notes, *_on_design(views[0])]
     shared = [*_on_subset(views[0])]
-    others = [
-        f"Compliant samples: {note}"
-        for v in views[1:]
-        for note in _on_subset(v)
-        if note not in shared
-    ]
-    return [*found, *shared, *others]
+    others = (note for view in views[1:] for note in _on_subset(view) if note not in shared)
+    return [*found, *shared, *(f"Compliant samples: {note}" for note in others)]
 
 
 def _on_design(view: View) -> Iterator[str]:
@@ -42,9 +37,8 @@ def _on_subset(view: View) -> Iterator[str]:
     pairs, names = int(view.histogram.sum()), np.array(view.population.cohorts, object)
     if not len(view.mated):
         yield "There are no mated pairs, so FNMR and all that rests on it are not measured."
-    for target, threshold in zip(
-        view.scores.points.targets, view.reductions.threshold[view.subset], strict=False
-    ):
+    thresholds = view.reductions.threshold[view.subset]
+    for target, threshold in zip(view.scores.points.targets, thresholds, strict=False):
         allowed = allowed_false_matches(target, pairs)
         if not allowed:
             yield (

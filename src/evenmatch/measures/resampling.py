@@ -32,9 +32,7 @@ class Resampling:
         parts = self.workers.run_here(work, self.batches)
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def draw(
-        self, work: Callable[[np.random.Generator, int], np.ndarray], width: int
-    ) -> np.ndarray:
+    def draw(self, work: Callable[..., np.ndarray], width: int) -> np.ndarray:
         """(replicate, width). Narrow draws take less time than starting threads would."""
 
         def one(draws: Draws) -> np.ndarray:

@@ -64,13 +64,8 @@ class SubjectCounts:
             return Rate.of_independent(self.total(self.weight * self.events), self.counts()[1])
         events, trials = self.total(self.weight * self.events), self.total(self._weights)
         variance = self.total(self.excess**2) if variance is None else variance
-        return Rate.of_clusters(
-            np.minimum(events, trials),
-            trials,
-            variances=(variance, variance),
-            cluster=rate(self.total(self._weights**2), trials),
-            most=self.independent_size(),
-        )
+        cluster, most = rate(self.total(self._weights**2), trials), self.independent_size()
+        return Rate.of_clusters(np.minimum(events, trials), trials, (variance,) * 2, cluster, most)
 
     @cached_property
     def excess(self) -> np.ndarray:
@@ -83,13 +78,9 @@ class SubjectCounts:
         """The chosen groups' rates, with one correlation among a subject's trials for them all."""
         trials = self.total(self.trials)
         is_chosen = is_chosen & (trials > 0)
-        correlation: np.ndarray | float = (
-            0.0 if self.are_independent else self._correlation(is_chosen[self.group])
-        )
-        if (
-            self.samples is not None
-            and (is_used := is_chosen[self.group] & (self.trials > 1)).any()
-        ):
+        is_in = is_chosen[self.group]
+        correlation = np.asarray(0.0 if self.are_independent else self._correlation(is_in))
+        if self.samples is not None and (is_used := is_in & (self.trials > 1)).any():
             # With fewer samples, one poor sample spoils a larger share of the trials.
             fewer = self.samples[is_used].mean() / self.samples.clip(1)
             correlation = np.minimum(correlation * fewer.clip(1), 1)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from evenmatch.measures.chance import LEVEL, Rivals, least_p_value
-from evenmatch.measures.fairness import GINI, OVER_GEOMETRIC_MEAN, RATIO, SPREAD, Inequality
+from evenmatch.measures.fairness import GINI, OVER_MEAN, RATIO, SPREAD, Inequality
 from evenmatch.measures.intervals import Values, with_ends
 
 CELLS, WITHIN, FNMRS = "cells", "within", "fnmrs"  # the sets of rates that are summarised
@@ -50,19 +50,10 @@ class Summary:
 SUMMARIES = {
     "garbe": Summary("GARBE, the Gini coefficient of all FMR cells", GINI, (CELLS, FNMRS)),
     "garbe_within": Summary("GARBE of the within-cohort FMRs", GINI, (WITHIN, FNMRS)),
-    "fdr": Summary(
-        "FDR, 1 less the gap between the extreme FMR cells",
-        SPREAD,
-        (CELLS, FNMRS),
-        is_complement=True,
-    ),
+    "fdr": Summary("FDR, 1 less the widest FMR gap", SPREAD, (CELLS, FNMRS), is_complement=True),
     "ineq": Summary("INEQ, the largest FMR cell over the smallest", RATIO, (CELLS, FNMRS)),
-    "ineq_within": Summary(
-        "INEQ*, which is INEQ of the within-cohort FMRs", RATIO, (WITHIN, FNMRS)
-    ),
-    "max_over_geomean": Summary(
-        "largest within-cohort FMR over their geometric mean", OVER_GEOMETRIC_MEAN, (WITHIN,)
-    ),
+    "ineq_within": Summary("INEQ*, or INEQ of the within-cohort FMRs", RATIO, (WITHIN, FNMRS)),
+    "max_over_geomean": Summary("the largest FMR within over their geomean", OVER_MEAN, (WITHIN,)),
     "fmr_spread": Summary("the gap between the extreme within-cohort FMRs", SPREAD, (WITHIN,)),
     "fnmr_spread": Summary("the gap between the extreme FNMRs", SPREAD, (FNMRS,)),
 }
@@ -70,11 +61,8 @@ SUMMARIES = {
 
 def summaries(fmr: np.ndarray, fnmr: np.ndarray, weights: Weighting) -> Values:
     """Summarise FMR matrices (..., g, g) and FNMRs (..., g)."""
-    rates = {
-        CELLS: fmr.reshape(*fmr.shape[:-2], fmr.shape[-1] ** 2),
-        WITHIN: np.diagonal(fmr, axis1=-2, axis2=-1),
-        FNMRS: fnmr,
-    }
+    cells = fmr.reshape(*fmr.shape[:-2], fmr.shape[-1] ** 2)
+    rates = {CELLS: cells, WITHIN: np.diagonal(fmr, axis1=-2, axis2=-1), FNMRS: fnmr}
     return {name: summary.of(rates, weights) for name, summary in SUMMARIES.items()}
 
 

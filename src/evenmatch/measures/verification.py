@@ -1,5 +1,6 @@
 """One-to-one results at each operating point: rates, fairness summaries, and how sure they are."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -33,10 +34,7 @@ class Point(Estimates):
 
     def changes(self, before: "Point") -> Values:
         found, misses = self._changes_of_summaries(before), self.errors.misses
-        found |= self.change_of_rate(
-            before, "pooled_fmr", self.errors.rates["pooled_nonmated_pairs"] * 1.0
-        )
-        trials = {}
+        trials = {"pooled_fmr": self.errors.rates["pooled_nonmated_pairs"] * 1.0}
         for prefix, counts in (("", misses), ("pooled_", misses.pooled())):
             # What a few subjects happen to show says little of the change for others like them.
             trials[f"{prefix}fnmr"] = np.where(counts.is_dominated(), np.nan, _flippable(counts))
@@ -53,13 +51,9 @@ class Point(Estimates):
     def _changes_of_summaries(self, before: "Point") -> Values:
         within = np.diag(self.errors.view.is_summarised)
         rates = [one.errors.cells.rates[within] for one in (before, self)]
-        fewest = np.fmin.reduce(
-            [one.value * one.high_size for one in rates], axis=None, initial=np.inf
-        )
-        found: Values = {}
-        for name in SUMMARIES:
-            found |= self.change_of_summary(before, name, float(fewest))
-        return found
+        fewest = np.fmin.reduce([x.value * x.high_size for x in rates], axis=None, initial=np.inf)
+        changes = (self.change_of_summary(before, name, float(fewest)) for name in SUMMARIES)
+        return {name: value for change in changes for name, value in change.items()}
 
 
 def _flippable(counts: SubjectCounts) -> np.ndarray:
@@ -73,7 +67,7 @@ def _flippable(counts: SubjectCounts) -> np.ndarray:
 @dataclass(frozen=True, eq=False)
 class Verification:
     view: View
-    weights: Weighting
+    weights: Weighting = field(default_factory=Weighting)
 
     def points(self, original: list[Point] | None) -> list[Point]:
         """One for each operating point. Pass the original's to get a variant's changes from it."""
@@ -95,12 +89,7 @@ class Verification:
         target = targets[place] if place < len(targets) else None
         return self.at(view.reductions.threshold[view.subset, place], target)
 
-    def at(
-        self,
-        threshold: float,
-        target: float | None = None,
-        given: dict[int, np.ndarray] | None = None,
-    ) -> Point:
+    def at(self, threshold: float, target: float | None = None, given: Mapping = {}) -> Point:
         """Replicates set their threshold for the target, or take those given, or else keep it."""
         errors = Errors(self.view, threshold)
         values = errors.rates | self._judged(errors) | {"threshold": np.asarray(threshold)}
@@ -110,7 +99,7 @@ class Verification:
             if target is not None:
                 thresholds = self._bootstrap.thresholds(draws, target)
             else:
-                thresholds = (given or {}).get(draws.start, np.full(draws.size, threshold))
+                thresholds = given.get(draws.start, np.full(draws.size, threshold))
             point.thresholds[draws.start] = thresholds
             rates, chosen = self._bootstrap.rates(draws, thresholds), self.view.is_summarised
             fmr = rates.pop("fmr")[:, chosen][..., chosen]

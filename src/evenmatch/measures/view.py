@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,7 @@ def stack(parts: list[Values], axis: int = 0) -> Values:
     return {name: np.stack([part[name] for part in parts], axis) for name in parts[0]}
 
 
-@dataclass(frozen=True, eq=False)
-class SubjectPairs:
+class SubjectPairs(NamedTuple):
     """Errors, summed for each pair of subjects."""
 
     one: np.ndarray
@@ -62,9 +62,8 @@ class View:
     @cached_property
     def mated_sums(self) -> tuple[np.ndarray, np.ndarray]:
         """Each cohort's histogram of mated scores, and their sum and sum of squares."""
-        scale, mated = self.scores.scale, self.mated
-        cohort = self.population.cohort
-        return _sums(mated.probe, mated.score, cohort, self.cohorts, scale.start, scale.width)
+        scale, cohort = self.scores.scale, self.population.cohort
+        return _sums(self.mated.arrays, cohort, self.cohorts, scale.start, scale.width)
 
     @cached_property
     def histogram(self) -> np.ndarray:
@@ -133,9 +132,8 @@ class View:
     def by_subject(self, events: np.ndarray, trials: np.ndarray) -> SubjectCounts:
         people, are_independent = self.population, not self.scores.names_subjects
         samples = people.samples_per_subject(self.members)
-        return SubjectCounts(
-            events, trials, people.subject_cohort, self.cohorts, are_independent, samples
-        )
+        cohort = people.subject_cohort
+        return SubjectCounts(events, trials, cohort, self.cohorts, are_independent, samples)
 
     def above(self, threshold: float) -> Pairs:
         tail = self.reductions.tail
@@ -143,9 +141,7 @@ class View:
 
     def false_matches(self, threshold: float) -> SubjectPairs:
         tail, subject = self.reductions.tail, np.where(self.members, self.population.subject, -1)
-        keys = _keys_above(
-            tail.probe, tail.reference, tail.score, threshold, subject, self.is_reference
-        )
+        keys = _keys_above(tail.arrays, threshold, subject, self.is_reference)
         keys.sort()
         return SubjectPairs(*_runs(keys))
 
@@ -158,17 +154,13 @@ class View:
 
 @kernel
 def _keys_above(
-    ones: np.ndarray,
-    others: np.ndarray,
-    scores: np.ndarray,
-    threshold: float,
-    subject: np.ndarray,
-    is_reference: np.ndarray,
+    pairs: tuple, threshold: float, subject: np.ndarray, is_reference: np.ndarray
 ) -> np.ndarray:
     """A key for each pair that matches: its two subjects, then whether the second is the probe.
 
     A subject of -1 takes no part.
     """
+    ones, others, scores = pairs
     keys, count = np.empty(len(scores) + 1, np.int64), 0
     for pair in range(len(scores)):
         one, other = np.int64(subject[ones[pair]]), np.int64(subject[others[pair]])
@@ -201,14 +193,8 @@ def _at_or_below(
 
 
 @kernel
-def _sums(
-    rows: np.ndarray,
-    scores: np.ndarray,
-    cohort: np.ndarray,
-    cohorts: int,
-    start: float,
-    width: float,
-) -> tuple[np.ndarray, np.ndarray]:
+def _sums(pairs: tuple, cohort: np.ndarray, cohorts: int, start: float, width: float) -> tuple:
+    rows, _, scores = pairs
     histogram, moments = np.zeros((cohorts, BINS), np.int64), np.zeros((cohorts, 2))
     for pair in range(len(scores)):
         count_score(scores[pair], cohort[rows[pair]], start, width, histogram, moments)

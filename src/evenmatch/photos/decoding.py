@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from io import BytesIO
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from evenmatch import limits
 
@@ -15,16 +15,6 @@ if find_spec("pillow_heif"):
 
     register_heif_opener(thumbnails=False, decode_threads=1)
     _FORMATS.append("HEIF")
-
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 class NotEnrolled(Exception):
@@ -38,9 +28,11 @@ def decode(content: bytes) -> np.ndarray:
         if image.width * image.height > limits.PIXELS.most:
             raise Image.DecompressionBombError
         image.load()
-        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-        rgb = _to_rgb(image)
-        return np.asarray(rgb if turn is None else rgb.transpose(turn))
+        turn, rgb = image.getexif().get(ExifTags.Base.Orientation, 1), _to_rgb(image)
+        rgb.info = {}  # turning would write the other tags anew, and fail on damaged ones
+        rgb.getexif()[ExifTags.Base.Orientation] = turn
+        ImageOps.exif_transpose(rgb, in_place=True)
+        return np.asarray(rgb)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise NotEnrolled(f"over {limits.PIXELS.most // 10**6} megapixels") from None
     except UnidentifiedImageError:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from evenmatch.errors import blaming
 from evenmatch.matchers.loading import Locator
-from evenmatch.matchers.runtime import blaming, open_session
+from evenmatch.matchers.runtime import open_session
 from evenmatch.photos.warping import back_through, magnification, square_view, warp
 
 _STRIDES = (8, 16, 32)
@@ -36,7 +37,7 @@ class FaceFinder:
 
     def __init__(self, locator: Locator) -> None:
         self._settings = locator.settings
-        with blaming(locator.weights, "a YuNet detector"):
+        with blaming(f"{locator.weights.path} cannot be used as a YuNet detector"):
             self._session = open_session(locator.weights, any_size=True)
             self._input = self._session.get_inputs()[0].name
             if not {output.name for output in self._session.get_outputs()}.issuperset(_OUTPUTS):
@@ -79,9 +80,7 @@ class FaceFinder:
         """Look again, with the face at the size that YuNet sees best."""
         view = square_view(face.centre, 1.6 * face.extent.max(), _CLOSE_UP)
         again = self._detect(photo, view, _CLOSE_UP, _CLOSE_UP)
-        same = (
-            other for other in again if (abs(other.centre - face.centre) < face.extent / 4).all()
-        )
+        same = (x for x in again if (abs(x.centre - face.centre) < face.extent / 4).all())
         return next(same, face)
 
     def _detect(

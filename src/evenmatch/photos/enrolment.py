@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -20,6 +21,7 @@ from evenmatch.photos.measuring import Measurer
 from evenmatch.photos.warping import resize, square_view, template_view, warp
 from evenmatch.population import ENROLLED
 from evenmatch.quality import MEASURES, Assessor
+from evenmatch.storage.photos import Entry, read_photo, write_entries
 
 _NO_TEMPLATE = "the matcher made no template"
 _BLANK = 2  # grey levels of standard deviation, which a flat image's noise stays under
@@ -80,11 +82,31 @@ def enrol(
     # In a run of its own, the recogniser keeps its weights in the processor's cache.
     embeddings = network.embed(list(crops.values())) if network else []
     for row, embedding in zip(crops, embeddings, strict=True):
-        if _is_sound(embedding):
-            enrolments[row] = replace(enrolments[row], template=embedding)
-        else:
-            enrolments[row] = replace(enrolments[row], status=_NO_TEMPLATE)
+        made: Any = {"template": embedding} if _is_sound(embedding) else {"status": _NO_TEMPLATE}
+        enrolments[row] = replace(enrolments[row], **made)
     return enrolments
+
+
+def enrol_files(
+    matcher: Matcher, assessor: Assessor | None, folders: list[str], job: tuple[tuple, list]
+) -> list[dict[str, Entry]]:
+    """A worker's job. It says which of templates and measures it wants, and for which photos.
+
+    Each kind is kept in its folder of the store, if that is named.
+    """
+    wants, photos = job
+    contents = (read_photo(location, digest) for digest, location, _ in photos)
+    assessor = assessor if wants[-1] else None
+    done = enrol(contents, matcher=matcher, assessor=assessor, wants_template=wants[0])
+    templates = [b"" if one.template is None else one.template for one in done]
+    measures: list[Any] = [np.array([*one.measures.values()], float) for one in done]
+    made = []
+    for folder, is_wanted, values in zip(folders, wants, (templates, measures), strict=False):
+        rows = zip(photos, done, values, strict=True) if is_wanted else ()
+        made.append({x[0]: Entry(x[2], one.status, bytes(value)) for x, one, value in rows})
+        if folder and is_wanted:
+            write_entries(folder, made[-1])
+    return made
 
 
 @lru_cache(maxsize=256)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from evenmatch.matchers.runtime import blaming
+from evenmatch.errors import blaming
 from evenmatch.matchers.weights import Weights
 from evenmatch.photos.detection import Face
 from evenmatch.photos.warping import square_view, warp
@@ -41,9 +41,8 @@ class MeshNetwork:
         """The detector finds such a face, but puts upright points on it, and the mesh follows."""
         if mesh.presence > _BEYOND_DOUBT:
             return False
-        return self._network(mesh.crop[::-1, ::-1])[0].item() > max(
-            mesh.presence, _BEYOND_DOUBT / 2
-        )
+        turned = self._network(mesh.crop[::-1, ::-1])[0].item()
+        return turned > max(mesh.presence, _BEYOND_DOUBT / 2)
 
 
 class Segmenter:
@@ -56,7 +55,7 @@ class Segmenter:
 
 class _Network:
     def __init__(self, weights: Weights, role: str, size: int, output_sizes: list[int]) -> None:
-        with blaming(weights, role):
+        with blaming(f"{weights.path} cannot be used as {role}"):
             content = weights.read()
             if content[4:8] != b"TFL3":
                 raise ValueError("it is not a TensorFlow Lite file.")

@@ -54,9 +54,8 @@ def measure_face(mesh: Mesh, width: int, height: int, *, is_fitted: bool) -> dic
 def blockiness(photo: np.ndarray, face: Face) -> float:
     """JPEG's grid, sought at every offset in the face's own pixels, so that it survives a crop."""
     half = np.minimum(face.extent, _MOST_BLOCK_SIDE) / 2
-    (left, top), (right, bottom) = np.maximum([face.centre - half, face.centre + half], 0).astype(
-        int
-    )
+    corners = np.maximum([face.centre - half, face.centre + half], 0)
+    (left, top), (right, bottom) = corners.astype(int)
     patch = photo[top:bottom, left:right]
     if min(patch.shape[:2]) <= 3 * _BLOCK:
         return math.nan
@@ -120,6 +119,5 @@ def _histogram(levels: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 def _filled(corners: np.ndarray, like: np.ndarray) -> np.ndarray:
-    return cv2.fillConvexPoly(
-        np.zeros(like.shape[:2], np.uint8), corners.round().astype(np.int32), 1
-    )
+    blank = np.zeros(like.shape[:2], np.uint8)
+    return cv2.fillConvexPoly(blank, corners.round().astype(np.int32), 1)

@@ -9,15 +9,8 @@ import numpy as np
 cv2.setNumThreads(1)
 
 # ArcFace's eyes, nose tip and mouth corners in a crop of 112 pixels, from the image's left.
-_TEMPLATE = np.array(
-    [
-        (38.2946, 51.6963),
-        (73.5318, 51.5014),
-        (56.0252, 71.7366),
-        (41.5493, 92.3655),
-        (70.7299, 92.2041),
-    ]
-)
+_EYES, _NOSE = [(38.2946, 51.6963), (73.5318, 51.5014)], (56.0252, 71.7366)
+_TEMPLATE = np.array([*_EYES, _NOSE, (41.5493, 92.3655), (70.7299, 92.2041)])
 
 
 def template_view(points: np.ndarray, size: int) -> np.ndarray:

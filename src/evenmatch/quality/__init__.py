@@ -2,17 +2,7 @@
 
 from evenmatch.quality.assessor import Assessor, load_assessor
 from evenmatch.quality.external import read_ofiq, vendor_checks
-from evenmatch.quality.gate import CHECKS, Gate, compliance, left_out
-from evenmatch.quality.glossary import MEASURES
+from evenmatch.quality.gate import CHECKS, MEASURES, Gate, compliance, left_out
 
-__all__ = [
-    "CHECKS",
-    "MEASURES",
-    "Assessor",
-    "Gate",
-    "compliance",
-    "left_out",
-    "load_assessor",
-    "read_ofiq",
-    "vendor_checks",
-]
+__all__ = ["CHECKS", "MEASURES", "Assessor", "Gate", "compliance", "left_out", "load_assessor"]
+__all__ += ["read_ofiq", "vendor_checks"]

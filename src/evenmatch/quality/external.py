@@ -82,7 +82,7 @@ def vendor_checks(labels: pd.DataFrame, column: str) -> pd.DataFrame:
     """Read one check, named after its column, from yes/no, true/false, 1/0 or pass/fail."""
     column = find_column(labels, column)
     words = pd.Series(as_text(labels[column]), labels.index, "str").str.casefold()
-    why = "{cell!r} is neither a pass nor a fail. Use yes/no, true/false, 1/0 or pass/fail"
+    why = "{cell} is neither a pass nor a fail. Use yes/no, true/false, 1/0 or pass/fail"
     if problems := faulty_rows(labels, ~words.isin(_VERDICTS), column, why):
         raise InputError(*problems)
     return words.astype(object).map(_VERDICTS).astype("boolean").to_frame(column)

@@ -1,4 +1,4 @@
-"""The gate: bounds on named measures, and the rule that makes a sample compliant."""
+"""The gate: the measures, bounds on them, and the rule that makes a sample compliant."""
 
 import math
 from collections.abc import Mapping
@@ -11,7 +11,37 @@ from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from evenmatch.errors import suggest
 from evenmatch.inputs.documents import ANY_CASE, Document, Mistake
-from evenmatch.quality.glossary import MEASURES
+
+# T runs from between the eyes to the chin. IED is between the eyes' centres. L is linear luminance,
+# from 0 to 255.
+MEASURES = {
+    "second_face": "Area of the largest other face, over the subject's",
+    "yaw": "Degrees that the head is turned to either side",
+    "pitch": "Degrees that the head is tilted up or down",
+    "roll": "Degrees that the head leans to either side",
+    "eyes_open": "The narrower eye's lid gap, over T",
+    "mouth_open": "Gap between the inner lips, over T",
+    "smile": "The mouth's width less its corners' drop below the nose, over IED",
+    "inter_eye_distance": "IED in pixels, corrected for yaw",
+    "head_size": "T over the image's height",
+    "left_margin": "Left edge to the farther eye, over IED",
+    "right_margin": "Right edge to the farther eye, over IED",
+    "top_margin": "Top edge to the eyes, over T",
+    "bottom_margin": "Bottom edge to the eyes, over T",
+    "sharpness": "Fine detail over coarse detail in the face, whatever its brightness",
+    "blockiness": "How much larger the steps on an 8-pixel grid are than those between",
+    "highlight_level": "Level, 0 to 255, that the brightest 1% of the face reaches",
+    "shadow_clipping": "Share of the face that is black in every channel",
+    "highlight_clipping": "Share of the face that is at full scale in any channel",
+    "background_gradient": "Mean gradient of L in the background",
+    "illumination_uniformity": "Overlap of the two cheeks' histograms of L",
+    "luminance_mean": "Mean of L / 255 in the face; tracks skin tone",
+    "luminance_variance": "Variance of L / 255 in the face; tracks skin tone",
+    "dark_share": "Share of the face with L up to 25; tracks skin tone",
+    "bright_share": "Share of the face with L from 247",
+    "dynamic_range": "Entropy of L in the face, in bits; tracks skin tone",
+    "colour_cast": "Distance of the cheeks' CIELAB colour from a* 5 to 25, b* 5 to 35",
+}
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ from evenmatch.population import AUDIT, FOLD, SAME_SET
 from evenmatch.report import plot
 from evenmatch.report.pages import data_url, render
 from evenmatch.report.tables import NAMING, as_json, plain, tables
+from evenmatch.stages.judge import Judgement
 from evenmatch.storage import datasets, files
 from evenmatch.storage.store import FORMAT, Facts, slug
 from evenmatch.verdicts.findings import Finding, findings, sufficiency
-from evenmatch.verdicts.judgement import Judgement
 from evenmatch.verdicts.limits import NOT_MET, LimitCheck, by_limit, gravest, limit_finding
 from evenmatch.verdicts.wording import Slice, number
 

@@ -60,9 +60,8 @@ class Logbook:
     def entry(self, seen: Snapshot) -> dict[str, Any]:
         entry: dict[str, Any] = files.read_json(self._path) or {}
         if entry.get("signature") != seen.signature:
-            files.write_json(
-                self._path, entry := {"signature": seen.signature, "since": time.time()}
-            )
+            entry = {"signature": seen.signature, "since": time.time()}
+            files.write_json(self._path, entry)
         return entry
 
     def ending(self, seen: Snapshot) -> int | None:
@@ -76,10 +75,9 @@ class Logbook:
         return seen.incomplete if time.time() - self.entry(seen)["since"] < PATIENCE_SECONDS else ()
 
     def close(self, seen: Snapshot, status: int, *, is_published: bool) -> None:
-        published = (
-            {"published": RunFolder(self.plan.folder).record["fingerprint"]} if is_published else {}
-        )
-        files.write_json(self._path, self.entry(seen) | {"status": status} | published)
+        entry, record = self.entry(seen) | {"status": status}, RunFolder(self.plan.folder).record
+        published = {"published": record["fingerprint"]} if is_published else {}
+        files.write_json(self._path, entry | published)
 
 
 def _stamps(source: Source) -> list[Any]:

@@ -9,18 +9,21 @@ from typing import Any
 from urllib.parse import quote
 
 import pandas as pd
+import xarray as xr
 
 from evenmatch.catalog.plans import Plan
 from evenmatch.catalog.trials import RallyReference
 from evenmatch.errors import InputError
 from evenmatch.inputs.exports import write_csv
+from evenmatch.rally import identity_of
+from evenmatch.report import plot
 from evenmatch.report.pages import data_url, render
 from evenmatch.runs.folder import RunFolder
 from evenmatch.runs.remeasuring import COLUMNS, rates_at
+from evenmatch.stages.judge import Judgement
 from evenmatch.storage import files
 from evenmatch.storage.store import Facts, Reference, code_digest
 from evenmatch.transforms import Transform
-from evenmatch.verdicts.judgement import Judgement
 from evenmatch.verdicts.limits import NOT_MET, by_limit
 from evenmatch.verdicts.wording import Slice, summary
 
@@ -60,9 +63,7 @@ class Series:
 
     @property
     def table(self) -> pd.DataFrame:
-        rows = [
-            [self.title, self.threshold, run.rally, *row] for run in self.runs for row in run.rows
-        ]
+        rows = [[self.title, self.threshold, x.rally, *row] for x in self.runs for row in x.rows]
         return pd.DataFrame(rows, columns=["series", "threshold", "rally", *COLUMNS])
 
     @property
@@ -70,36 +71,26 @@ class Series:
         return [name for name in self.table["cohort"].unique() if name]
 
     def has(self, name: str) -> bool:
-        return any(
-            row[0] == name and math.isfinite(row[2]) for run in self.runs for row in run.rows
-        )
+        return any(row[0] == name and math.isfinite(row[2]) for x in self.runs for row in x.rows)
 
     def summary(self) -> list[list[str]]:
         """A short table, with its head, for the terminal."""
         measures = {f"FMR, {cohort}": ("fmr", cohort) for cohort in self.cohorts}
-        measures |= {
-            "FMR": ("pooled_fmr", ""),
-            "FNMR": ("pooled_fnmr", ""),
-            "INEQ*": ("ineq_within", ""),
-        }
+        measures |= {"FMR": ("pooled_fmr", ""), "FNMR": ("pooled_fnmr", "")}
+        measures["INEQ*"] = "ineq_within", ""
         rows = [[head, *(run.shown(*at) for run in self.runs)] for head, at in measures.items()]
         return [["", *(run.rally for run in self.runs)], *rows]
 
     @property
     def picture(self) -> str:
-        from evenmatch.report import plot
-
-        return data_url(
-            plot.drift(self.table, is_synthetic=self.is_synthetic)._repr_svg_().encode()
-        )
+        figure = plot.drift(self.table, is_synthetic=self.is_synthetic)
+        return data_url(figure._repr_svg_().encode())
 
 
 def runs_under(folder: Path) -> list[RunFolder]:
     """The finished runs in the folder of a run, a study or a catalog's output; oldest first."""
     places = ("", "*/", "rallies/*/", "*/rallies/*/")
-    found = {
-        RunFolder(path.parent) for place in places for path in folder.glob(f"{place}.evenmatch")
-    }
+    found = {RunFolder(x.parent) for place in places for x in folder.glob(f"{place}.evenmatch")}
     whole = [run for run in found if run.record.get("is_whole") and run.record["facts"]["rallies"]]
     whole = [run for run in whole if run.path.parent.name != "history"]
     return sorted(whole, key=lambda run: run.with_history()[0].record["time"])
@@ -126,20 +117,12 @@ def compare(
         series.append(Series(f"{study}, {matcher}", frozen, rates, is_synthetic))
 
     def write(staging: Path) -> dict[str, Any]:
-        render(
-            PAGE,
-            staging,
-            series=series,
-            is_synthetic=any(one.is_synthetic for one in series),
-        )
-        write_csv(
-            pd.concat([one.table.assign(synthetic=one.is_synthetic) for one in series]),
-            staging / TABLE,
-        )
+        render(PAGE, staging, series=series, is_synthetic=any(one.is_synthetic for one in series))
+        tables = [one.table.assign(synthetic=one.is_synthetic) for one in series]
+        write_csv(pd.concat(tables), staging / TABLE)
         return {}
 
-    index = RunFolder(into, "index.json")
-    with index.locked():
+    with (index := RunFolder(into, "index.json")).locked():
         index.publish(series, write, keeps_history=False)
     return series
 
@@ -152,27 +135,23 @@ def _frozen(members: list[tuple[RunFolder, dict[str, Any]]]) -> float:
 
 
 def drift_record(
-    plan: Plan,
-    judged: Judgement,
-    identity: str | None,
-    scores: Reference,
-    embeddings: Sequence[Reference],
+    plan: Plan, judged: Judgement, rally: xr.Dataset, made: Sequence[Reference], scores: Reference
 ) -> Facts:
     """What is needed to measure a rally again at another threshold."""
     study, results = plan.study, judged.results
+    embeddings = [one for one in made if one.stage == "embeddings" and "embedding" in rally]
+    after = {x.fingerprint: float(Slice(results, x.method)["threshold"]) for x in judged.transforms}
     return {
         "rally": results.attrs["dataset"],
         "matcher": results.attrs["matcher"],
-        "identity": identity,
+        "identity": identity_of(rally),
         "threshold": (study.threshold or [float(results["threshold"][0, 0, 0])])[0],
         "target": study.fmr[:1],
         "is_fixed": bool(study.threshold),
         "scores": [plan.store.location(scores), scores.fingerprint],
         "embeddings": [*map(plan.store.location, embeddings)],
         "settings": study.model_dump(include={"alpha", "beta", "resamples", "seed"}),
-        "after_transform": {
-            x.fingerprint: float(Slice(results, x.method)["threshold"]) for x in judged.transforms
-        },
+        "after_transform": after,
         "limits": [(own[0].verdict, str(own[0])) for own in by_limit(judged.limits)],
         "remarks": [finding.headline for finding in judged.advice],
     }

@@ -49,9 +49,8 @@ class RunFolder:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.private.mkdir(mode=0o700, exist_ok=True)
         except (FileExistsError, NotADirectoryError, PermissionError) as error:
-            raise InputError(
-                f"{self.path}: cannot be the output folder: {error.strerror}."
-            ) from None
+            why = f"cannot be the output folder: {error.strerror}."
+            raise InputError(f"{self.path}: {why}") from None
         lock = FileLock(self.private / f"{self.ledger}.lock")
         try:
             lock.acquire(blocking=False)
@@ -68,19 +67,15 @@ class RunFolder:
         for name in names:
             is_ours = name in ours or any(own.startswith(f"{name}/") for own in ours)
             if (self.path / name).exists() and not is_ours:
-                raise InputError(
-                    f"{self.path / name} was not written by evenmatch. Move it, or name "
-                    "another folder."
-                )
+                why = "was not written by evenmatch. Move it, or name another folder."
+                raise InputError(f"{self.path / name} {why}")
 
     def holds(self, fingerprint: str) -> bool:
         record = self.record
         if record.get("fingerprint") != fingerprint or not record["is_whole"]:
             return False
-        names = record["files"]
-        return all(
-            (self.path / n).is_file() and checksum(str(self.path / n)) == names[n] for n in names
-        )
+        paths = {self.path / name: known for name, known in record["files"].items()}
+        return all(path.is_file() and checksum(str(path)) == known for path, known in paths.items())
 
     def publish(
         self, inputs: Any, write: Callable[[Path], Facts], *, keeps_history: bool = True
@@ -128,14 +123,12 @@ class RunFolder:
         if record["is_whole"] and keeps_history:
             earlier = RunFolder(self.path / HISTORY / record["time"][:23].replace(":", "-"))
             earlier.note(record)
-            _move(
-                sorted(present, key=USUAL_FILES.__contains__, reverse=True), self.path, earlier.path
-            )
+            present.sort(key=USUAL_FILES.__contains__, reverse=True)
+            _move(present, self.path, earlier.path)
         for name in record["files"]:
             (self.path / name).unlink(missing_ok=True)
-        for folder in sorted(
-            {f for name in record["files"] for f in Path(name).parents[:-1]}, reverse=True
-        ):
+        folders = {folder for name in record["files"] for folder in Path(name).parents[:-1]}
+        for folder in sorted(folders, reverse=True):
             with suppress(OSError):  # it holds a file of the user's
                 (self.path / folder).rmdir()
 

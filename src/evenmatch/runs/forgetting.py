@@ -1,9 +1,9 @@
 """Withdrawing consent: removing a subject from every store and run folder."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -12,15 +12,27 @@ from evenmatch.inputs.tables import read_table
 from evenmatch.report.faces import CANDIDATES_PAGE, REVIEW_PAGE
 from evenmatch.runs.folder import RunFolder
 from evenmatch.storage import files
+from evenmatch.storage.home import home
 from evenmatch.storage.photos import forget_photos
 from evenmatch.storage.store import SUBJECTS, checksum
 from evenmatch.transforms import load_transform
 
 
-@dataclass(frozen=True)
-class Removal:
+class Removal(NamedTuple):
     what: str
     do: Callable[[], object]
+
+
+def remember_run(folder: Path, store: str) -> None:
+    """Note where a run keeps its data, before it writes any, so that `forget` can find it."""
+    place = {"folder": str(folder), "store": store}
+    files.write_json(home() / "runs" / f"{files.fingerprint(place)}.json", place)
+
+
+def known_runs() -> list[tuple[Path, str]]:
+    """Each run's folder and store."""
+    places = filter(None, map(files.read_json, sorted(home().glob("runs/*.json"))))
+    return [(Path(place["folder"]), place["store"]) for place in places]
 
 
 def removals(subject: str, runs: Sequence[tuple[Path, str]]) -> list[Removal]:
@@ -33,25 +45,13 @@ def removals(subject: str, runs: Sequence[tuple[Path, str]]) -> list[Removal]:
 
 
 def transforms_fitted_on(subject: str, runs: Sequence[tuple[Path, str]]) -> list[Path]:
-    paths = [
-        f.path / name
-        for f in _folders(runs)
-        for name in f.record.get("files", {})
-        if name.startswith("transforms/")
-    ]
-    return [
-        path
-        for path in paths
-        if path.is_file() and load_transform(path).was_fitted_on([subject])[0]
-    ]
+    named = ((one.path, name) for one in _folders(runs) for name in one.record.get("files", {}))
+    paths = (folder / name for folder, name in named if name.startswith("transforms/"))
+    return [x for x in paths if x.is_file() and load_transform(x).was_fitted_on([subject])[0]]
 
 
 def _folders(runs: Sequence[tuple[Path, str]]) -> list[RunFolder]:
-    return [
-        one
-        for path in dict.fromkeys(path for path, _ in runs)
-        for one in RunFolder(path).with_history()
-    ]
+    return [one for path in dict(runs) for one in RunFolder(path).with_history()]
 
 
 def _in_store(subject: str, store: str) -> Iterator[Removal]:
@@ -61,9 +61,8 @@ def _in_store(subject: str, store: str) -> Iterator[Removal]:
         place = f"{store}/runs/{run}"
         if subject in (register := files.read_json(f"{place}/{SUBJECTS}") or {}):
             photos |= set(register[subject])
-            yield Removal(
-                f"{place}: embeddings, quality rows and scores", partial(files.remove, place)
-            )
+            do: Callable[[], object] = partial(files.remove, place)
+            yield Removal(f"{place}: embeddings, quality rows and scores", do)
     if count := forget_photos(store, subject, photos, is_dry_run=True):
         do = partial(forget_photos, store, subject, photos, is_dry_run=False)
         yield Removal(f"{store}/photos: {count} templates and quality rows", do)
@@ -71,9 +70,8 @@ def _in_store(subject: str, store: str) -> Iterator[Removal]:
 
 def _in_folder(subject: str, folder: RunFolder) -> Iterator[Removal]:
     if folder.staging.exists():
-        yield Removal(
-            f"{folder.staging}: left by a crash", partial(files.remove, str(folder.staging))
-        )
+        do = partial(files.remove, str(folder.staging))
+        yield Removal(f"{folder.staging}: left by a crash", do)
     ours = {name for name in folder.record.get("files", {}) if (folder.path / name).is_file()}
     is_present = False
     for name in sorted(ours & {"samples.csv", "review.csv"}):

@@ -1,18 +1,18 @@
 """Reading back what a run left: its results, its rally and its scores."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from evenmatch.catalog.trials import RallyReference
 from evenmatch.errors import InputError, suggest
 from evenmatch.population import ENROLLED, FOLD
 from evenmatch.runs.folder import RunFolder
 from evenmatch.scoring.tiles import TILE
 from evenmatch.stages.stored import load_rally
 from evenmatch.storage import datasets, files
-from evenmatch.storage.store import Reference, Store, checksum
+from evenmatch.storage.store import Facts, Reference, Store, checksum
 
 
 def open_results(
@@ -48,7 +48,7 @@ def open_samples(
     >>> rally["embedding"].dims, em.audit(rally, by="group").sizes["cohort"]
     (('sample', 'dimension'), 2)
     """
-    return _stored(folder, dataset, matcher)[0]
+    return _stored(folder, dataset=dataset, matcher=matcher)[0]
 
 
 def open_scores(
@@ -61,37 +61,27 @@ def open_scores(
     >>> round(float(em.open_scores("out").sel(probe="7", reference="7")), 4)
     1.0
     """
-    rally, store, scores = _stored(folder, dataset, matcher)
+    rally, store, scores = _stored(folder, dataset=dataset, matcher=matcher)
     if "embedding" not in rally:
-        raise InputError(
-            f"{folder} was run without embeddings, so its store has no matrix of scores."
-        )
+        raise InputError(f"{folder} was run without embeddings, and so has no matrix of scores.")
     ids, is_enrolled = rally["sample"].values, rally["status"].values == ENROLLED
     ids = ids if len({*ids}) == len(ids) else rally["dataset"].values + "/" + ids
     if store.holds(scores) and "chunks_expected" in store.facts(scores):
         matrix = xr.open_zarr(f"{store.location(scores)}/matrix.zarr", consolidated=False)["score"]
-        values, sides = matrix.data, (matrix["probe"].values, matrix["reference"].values)
+        values, sides = matrix.data, [matrix["probe"].values, matrix["reference"].values]
         if np.array_equal(*sides):  # only one triangle is stored
             values = np.where(np.isnan(values), values.T, values)
     else:
         roles = rally["is_reference"].values if "is_reference" in rally else None
-        probes, references = (is_enrolled & (roles is None or roles == x) for x in (False, True))
-        sides, vectors = (
-            (np.flatnonzero(probes), np.flatnonzero(references)),
-            rally["embedding"].chunk(sample=TILE).data,
-        )
-        left, right = (
-            vectors[x] / np.linalg.norm(vectors[x], axis=1, keepdims=True) for x in sides
-        )
-        values = left @ right.T
-    return xr.DataArray(
-        values, [("probe", ids[sides[0]]), ("reference", ids[sides[1]])], name="score"
-    )
+        sides = [np.flatnonzero(is_enrolled & (roles is None or roles == x)) for x in (False, True)]
+        vectors = rally["embedding"].chunk(sample=TILE).data
+        unit = [vectors[x] / np.linalg.norm(vectors[x], axis=1, keepdims=True) for x in sides]
+        values = unit[0] @ unit[1].T
+    coords = [("probe", ids[sides[0]]), ("reference", ids[sides[1]])]
+    return xr.DataArray(values, coords, name="score")
 
 
-def _chosen(
-    folder: str | Path, **names: str | None
-) -> tuple[RunFolder, dict[str, Any], dict[str, Any]]:
+def _chosen(folder: str | Path, **names: str | None) -> tuple[RunFolder, Facts, Facts]:
     """The run, the first of its audits that has these names, and its provenance."""
     run = RunFolder(Path(folder).parent if Path(folder).name == "results.zarr" else Path(folder))
     content = files.read_json(run.path / "results.json") or {}
@@ -105,11 +95,9 @@ def _chosen(
     return run, audits[0], content["provenance"]
 
 
-def _stored(
-    folder: str | Path, dataset: str | None, matcher: str | None
-) -> tuple[xr.Dataset, Store, Reference]:
+def _stored(folder: str | Path, **names: str | None) -> tuple[xr.Dataset, Store, Reference]:
     """The audit's rally, the store that holds it, and the reference of its scores."""
-    run, audit, provenance = _chosen(folder, dataset=dataset, matcher=matcher)
+    run, audit, provenance = _chosen(folder, **names)
     if not (watched := run.record.get("facts", {}).get("rallies")) or audit["role"] == FOLD:
         raise InputError(f"{folder} has no store of these samples.")
 
@@ -117,26 +105,17 @@ def _stored(
         entry = provenance.get(Reference(stage, about, "").name)
         return [Reference(stage, about, entry["fingerprint"])] if entry else []
 
-    names, matcher = [audit["dataset"]], str(audit["matcher"])
-    if not found("samples", *names):  # it pools all the datasets that have no audit of their own
-        names = [key.removesuffix(", samples") for key in provenance if key.endswith(", samples")]
-        names = [x for x in names if x not in map(provenance["settings"].get, ("fit", "mated"))]
-    parts = [
-        reference
-        for name in names
-        for reference in found("samples", name)
-        + found("quality", name, matcher)
-        + found("embeddings", name, matcher)
-    ]
-    fitted_on = [f"fitted on {audit['fitted_on']}"] * bool(audit["fitted_on"])
-    [scores] = found("scores", audit["dataset"], matcher, *fitted_on)
-    root, _, place, *_ = watched[0]["scores"][0].replace("\\", "/").rsplit("/", 4)
+    name, matcher, fitted_on = audit["dataset"], audit["matcher"], audit["fitted_on"]
+    [scores] = found("scores", *RallyReference(name, matcher, fitted_on=fitted_on).about)
+    pooled = [key.removesuffix(", samples") for key in provenance if key.endswith(", samples")]
+    serving, parts = [provenance["settings"].get(key) for key in ("fit", "mated")], []
+    for one in [name] if name in pooled else (x for x in pooled if x not in serving):
+        parts += found("samples", one) + found("quality", one, matcher)
+        parts += found("embeddings", one, matcher)
+    root, _, place, *_ = watched[0]["scores"][0].rsplit("/", 4)
     # The folder may have been moved together with its store.
-    for one in (root, *(str(above / "store") for above in (run.path / "_").absolute().parents)):
-        if all(map((store := Store(one, place)).holds, parts)):
-            return (
-                load_rally(store, parts).assign_attrs(name=audit["dataset"], matcher=matcher),
-                store,
-                scores,
-            )
+    beside = (above / "store" for above in run.private.absolute().parents)
+    for store in (Store(str(one), place) for one in (root, *beside)):
+        if all(map(store.holds, parts)):
+            return load_rally(store, parts).assign_attrs(name=name, matcher=matcher), store, scores
     raise InputError(f"The samples of {folder} have left the store {root}. Run the study again.")

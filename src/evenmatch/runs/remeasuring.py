@@ -58,9 +58,7 @@ def _scores_at(rally: dict[str, Any], threshold: float) -> Scores:
         error = cosines.float32_error(np.flatnonzero(scores.population.is_enrolled))
         Tail(original.tail, error, cosines.of).settle(threshold)
     elif not is_kept:
-        raise InputError(
-            "Its kept scores do not reach this threshold. Audit it with `--threshold`."
-        )
+        raise InputError("Its kept scores do not reach this threshold. Audit with `--threshold`.")
 
     subsets, cohorts = len(original.floor), len(scores.population.cohorts)
     fixed, none = np.full((subsets, 1), threshold), np.full((subsets, 1, cohorts), np.nan)

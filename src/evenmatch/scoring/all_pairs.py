@@ -12,16 +12,7 @@ from evenmatch.scoring import design
 from evenmatch.scoring.blocks import ScoringOrder, factors_of
 from evenmatch.scoring.cosines import Cosines
 from evenmatch.scoring.floors import Floors, floors_for, refuse_long_tail
-from evenmatch.scoring.reductions import (
-    BINS,
-    ORIGINAL,
-    Pairs,
-    Reductions,
-    Scale,
-    Scores,
-    Searches,
-    by_subset,
-)
+from evenmatch.scoring.reductions import BINS, Pairs, Reductions, Scale, Scores, Searches, by_subset
 from evenmatch.scoring.searches import SearchLog
 from evenmatch.scoring.settling import Tail
 from evenmatch.scoring.thresholds import OperatingPoints
@@ -42,11 +33,10 @@ def score_all_pairs(
     by_name: Mapping[str, Cosines],
     population: Population,
     points: OperatingPoints,
-    *,
     stored: "StoredPass | None" = None,
 ) -> Scores:
     """Reduce the original scores and each variant's in one pass. Counts are those of float64."""
-    cosines, variants = by_name[ORIGINAL], list(by_name.values())
+    cosines, *_ = variants = list(by_name.values())  # the original's come first
     order, workers = ScoringOrder.of(population), cosines.workers
     errors = np.array([variant.float32_error(order.rows) for variant in variants])
     mated = design.pairs_with_equal(population.subject, population)
@@ -59,9 +49,7 @@ def score_all_pairs(
             # Variants are also judged at the original's threshold.
             old = floors[0].pooled if floors else np.inf
             whole = pairs if is_pilot else None
-            floors.append(
-                floors_for(histogram, population, points, Scale(), pairs=whole, also_above=old)
-            )
+            floors.append(floors_for(histogram, population, points, Scale(), whole, old))
             refuse_long_tail(histogram, pairs, floors[-1], Scale())
         return floors
 
@@ -89,9 +77,8 @@ def score_all_pairs(
     if not _reach(tallies, by_slot(floors)):
         tallies = main_pass(by_slot(floors) - errors[:, None], is_retry=True)
 
-    drawn = design.pairs_with_equal(
-        design.draw_keys(population, pairs[0, : len(population.cohorts)]), population
-    )
+    keys = design.draw_keys(population, pairs[0, : len(population.cohorts)])
+    drawn = design.pairs_with_equal(keys, population)
     is_nonmated = population.subject[drawn[0]] != population.subject[drawn[1]]
     reduced: list[Reductions] = []
     for place, variant in enumerate(variants):
@@ -102,19 +89,10 @@ def score_all_pairs(
         thresholds = tail.thresholds(population, points, pairs, floors[place])
         for old in reduced[0].threshold.ravel() if reduced else ():
             tail.settle(old)
-        mated_scores = variant.of(*mated)
-        floor = floors[place].pooled - 2 * errors[place]
-        reduced.append(
-            Reductions(
-                *sums[place],
-                mated_scores,
-                kept,
-                floor,
-                variant.of(drawn[0][is_nonmated], drawn[1][is_nonmated]),
-                *thresholds,
-                _searches(variant, population, mated_scores, kept, depth),
-            )
-        )
+        scored, floor = variant.of(*mated), floors[place].pooled - 2 * errors[place]
+        some = variant.of(drawn[0][is_nonmated], drawn[1][is_nonmated])
+        searches = _searches(variant, population, scored, kept, depth)
+        reduced.append(Reductions(*sums[place], scored, kept, floor, some, *thresholds, searches))
     return Scores(population, points, Scale(), dict(zip(by_name, reduced, strict=True)))
 
 
@@ -130,18 +108,13 @@ def _sums(tallies: list[list[Tally]], shape: tuple[int, ...], population: Popula
         for variant, tally in enumerate(task):
             histograms[variant, tally.slots] += tally.histogram
             moments[variant, tally.slots] += tally.moments
-    return [
-        (by_subset(histogram, population), by_subset(moment, population))
-        for histogram, moment in zip(histograms, moments, strict=True)
-    ]
+    pairs = zip(histograms, moments, strict=True)
+    return [(by_subset(counts, population), by_subset(sums, population)) for counts, sums in pairs]
 
 
 def _reach(tallies: list[list[Tally]], needed: np.ndarray) -> bool:
-    return all(
-        (tally.floors <= needed[variant, tally.slots]).all()
-        for task in tallies
-        for variant, tally in enumerate(task)
-    )
+    placed = (entry for task in tallies for entry in enumerate(task))
+    return all((tally.floors <= needed[variant, tally.slots]).all() for variant, tally in placed)
 
 
 def _depth(tallies: list[Tally], shape: tuple[int, ...]) -> np.ndarray:
@@ -160,11 +133,8 @@ def _joined(tallies: list[Tally], order: np.ndarray, workers: Workers) -> Pairs:
 
     def fill(task: int) -> None:
         tail, part = tallies[task].tail, joined[ends[task] : ends[task + 1]]
-        part.probe[:], part.reference[:], part.score[:] = (
-            order[tail.probe],
-            order[tail.reference],
-            tail.score,
-        )
+        part.probe[:], part.reference[:] = order[tail.probe], order[tail.reference]
+        part.score[:] = tail.score
 
     workers.run_here(fill, range(len(tallies)))
     return joined
@@ -190,7 +160,8 @@ def _search(cosines: Cosines, log: SearchLog, subset: int, probes: np.ndarray) -
 
     def search(rows: np.ndarray) -> None:
         own = factors_of(cosines.rescoring, rows, is_left=True)
-        scores = rescored(cosines.unit(rows) @ references.T, own, factors, slice(None), slice(None))
+        scores = cosines.unit(rows) @ references.T
+        scores = rescored(scores, own, factors) if own and factors else scores
         log.redo(subset, rows, gallery, scores)
 
     parts = np.array_split(probes, len(probes) * len(gallery) // _SEARCH_SCORES + 2)

@@ -1,7 +1,7 @@
 """Putting samples in scoring order, and cutting the triangle of their pairs into tasks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
@@ -35,10 +35,8 @@ class ScoringOrder:
         return cls(population, order, batch[order], group[order], slots)
 
     def every(self, step: int) -> "ScoringOrder":
-        order, batch, group = (
-            np.ascontiguousarray(x[::step]) for x in (self.rows, self.batch, self.group)
-        )
-        return ScoringOrder(self.population, order, batch, group, self.slots)
+        kept = (np.ascontiguousarray(x[::step]) for x in (self.rows, self.batch, self.group))
+        return replace(self, rows=next(kept), batch=next(kept), group=next(kept))
 
     @property
     def first_column(self) -> int:
@@ -48,10 +46,8 @@ class ScoringOrder:
     def sides(self, rescorings: Sequence[Rescoring | None], tile: int) -> list[tuple[Side, Side]]:
         """The rows and columns of each task, the largest first."""
         spans = list(self._spans(tile))
-        rows, columns = (
-            [self._side(span, rescorings, is_left=is_left) for span in spans]
-            for is_left in (True, False)
-        )
+        rows = [self._side(span, rescorings, is_left=True) for span in spans]
+        columns = [self._side(span, rescorings, is_left=False) for span in spans]
         tasks = [
             (rows[a], columns[b])
             for a, b in combinations_with_replacement(range(len(spans)), 2)
@@ -63,9 +59,8 @@ class ScoringOrder:
         )
 
     def _spans(self, tile: int) -> Iterator[slice]:
-        for start, stop in pairwise(
-            np.flatnonzero(np.diff(self.batch, prepend=-1, append=-1)).tolist()
-        ):
+        edges = np.flatnonzero(np.diff(self.batch, prepend=-1, append=-1)).tolist()
+        for start, stop in pairwise(edges):
             span = tile * min(max((stop - start) // (tile * _SPANS_A_BATCH), 1), _MOST_TILES_A_SPAN)
             yield from (slice(a, min(a + span, stop)) for a in range(start, stop, span))
 
@@ -79,4 +74,4 @@ def factors_of(change: Rescoring | None, rows: np.ndarray, *, is_left: bool) -> 
     if change is None:
         return None
     factor = change.left if is_left else change.right
-    return factor[rows].astype(np.float32), change.scale[rows].astype(np.float32)
+    return Factors(factor[rows].astype(np.float32), change.scale[rows].astype(np.float32))

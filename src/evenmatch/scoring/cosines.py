@@ -1,6 +1,7 @@
 """Scores of chosen pairs in float64, which decide every count."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,7 @@ _PAIRS_A_JOB = 2**15
 _ROWS_A_JOB = 4096
 
 
-@dataclass(frozen=True, eq=False)
-class Rescoring:
+class Rescoring(NamedTuple):
     """score[i, j] = (cosine[i, j] + left[i] @ right[j]) * scale[i] * scale[j], in float64.
 
     A tile of transformed scores then costs a thin product on top of the original tile.
@@ -40,10 +40,10 @@ class Cosines:
 
         def score(start: int) -> None:
             rows = probe[start : start + _PAIRS_A_JOB], reference[start : start + _PAIRS_A_JOB]
-            scores = _dots(self.embeddings, self.embeddings, *rows)
+            scores = dots_of(self.embeddings, self.embeddings, *rows)
             scores /= self.norms[rows[0]] * self.norms[rows[1]]
             if (change := self.rescoring) is not None:
-                scores += _dots(change.left, change.right, *rows)
+                scores += dots_of(change.left, change.right, *rows)
                 scores *= change.scale[rows[0]] * change.scale[rows[1]]
             exact[start : start + _PAIRS_A_JOB] = on_grid(scores)
 
@@ -79,7 +79,9 @@ def on_grid(scores: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _dots(left: np.ndarray, right: np.ndarray, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+def dots_of(
+    left: np.ndarray, right: np.ndarray, rows: np.ndarray, others: np.ndarray
+) -> np.ndarray:
     dots = np.empty(len(rows))
     for pair in range(len(rows)):
         one, other = left[rows[pair]], right[others[pair]]

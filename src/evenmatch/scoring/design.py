@@ -17,10 +17,9 @@ def shares(population: Population, members: np.ndarray) -> tuple[np.ndarray, np.
     if population.is_reference is None:
         samples = population.samples_per_subject(members)
         return samples.astype(float), samples / 2
-    return (
-        population.samples_per_subject(members & ~population.is_reference).astype(float),
-        population.samples_per_subject(members & population.is_reference).astype(float),
-    )
+    sides = members & ~population.is_reference, members & population.is_reference
+    p, q = map(population.samples_per_subject, sides)
+    return p.astype(float), q.astype(float)
 
 
 def as_cells(ordered: np.ndarray, *, is_directed: bool = False) -> np.ndarray:
@@ -59,9 +58,8 @@ def draw_keys(population: Population, within_cohort_pairs: np.ndarray) -> np.nda
     wanted = min(_DRAWN_A_COHORT, _DRAWN_IN_ALL // len(population.cohorts))
     choices = within_cohort_pairs // wanted + 1
     draws = np.empty(len(population))
-    draws[np.argsort(population.subject, kind="stable")] = np.random.default_rng(0).random(
-        len(draws)
-    )
+    by_subject = np.argsort(population.subject, kind="stable")
+    draws[by_subject] = np.random.default_rng(0).random(len(draws))
     key = (draws * choices[population.cohort]).astype(np.int64)
     return key * len(population.cohorts) + population.cohort
 

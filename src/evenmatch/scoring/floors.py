@@ -35,7 +35,6 @@ def floors_for(
     population: Population,
     points: OperatingPoints,
     scale: Scale,
-    *,
     pairs: np.ndarray | None = None,
     also_above: np.ndarray | float = np.inf,
 ) -> Floors:

@@ -12,19 +12,11 @@ _STEPS = BINS // 2 << _STEP_BITS  # in a unit of score
 
 @kernel
 def reduce_strip(
-    scores: np.ndarray,
-    lead: int,
-    row_group: np.ndarray,
-    row_subject: np.ndarray,
-    column_subject: np.ndarray,
-    runs: np.ndarray,
-    run_slot: np.ndarray,
-    floors: np.ndarray,
-    histograms: np.ndarray,
-    moments: np.ndarray,
-    kept: np.ndarray,
+    scores: np.ndarray, lead: int, rows: tuple, columns: tuple, counting: tuple, kept: np.ndarray
 ) -> int:
     """Count the non-mated scores right of column `row + lead`, and list those above their floor."""
+    (row_group, row_subject), (column_subject, runs) = rows, columns
+    run_slot, floors, histograms, moments = counting
     height, width = scores.shape
     bins = np.empty(width, np.uint16)
     count = 0
@@ -67,9 +59,8 @@ def _reduce_run(
         steps = np.int32(np.rint(scores[k] * np.float32(_STEPS)))
         total += steps
         squares += np.int64(steps) * np.int64(steps)
-        bins[k] = min(
-            max(np.int32((steps >> _STEP_BITS) + BINS // 2), np.int32(0)), np.int32(BINS - 1)
-        )
+        place = np.int32((steps >> _STEP_BITS) + BINS // 2)
+        bins[k] = min(max(place, np.int32(0)), np.int32(BINS - 1))
     moments[0] += total / _STEPS
     moments[1] += squares / _STEPS**2
     for k in range(len(scores)):

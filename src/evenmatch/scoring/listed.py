@@ -1,14 +1,13 @@
 """Reducing scores that come as a list: score files, pair lists and opaque matchers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 
 from evenmatch import limits
 from evenmatch.errors import InputError
-from evenmatch.inputs.comparisons import Chunk
+from evenmatch.inputs.comparisons import Chunk, Comparisons, Listed
 from evenmatch.jit import kernel
 from evenmatch.population import Population
 from evenmatch.scoring import design
@@ -31,18 +30,6 @@ from evenmatch.scoring.thresholds import OperatingPoints
 _DEEPEST_FMR = 0.01
 
 
-class Listed(Protocol):
-    @property
-    def names_subjects(self) -> bool: ...
-
-    @property
-    def tally(self) -> Mapping[str, int]: ...
-
-    def chunks(self) -> Iterator[Chunk]: ...
-
-    def failures(self) -> Iterator[Chunk]: ...
-
-
 @dataclass(frozen=True, eq=False)
 class _Counts:
     histogram: np.ndarray
@@ -53,11 +40,10 @@ class _Counts:
 
 
 def score_listed(
-    listed: Listed,
+    listed: Listed | Comparisons,
     population: Population,
     points: OperatingPoints,
     scale: Scale,
-    *,
     also_above: np.ndarray | float = np.inf,
 ) -> Scores:
     """Count the scores in a first pass, and keep the highest in a second."""
@@ -89,7 +75,7 @@ def score_listed(
     tail, drawn = [], []
     for chunk in _chunks(listed, population, sign):
         scored = Pairs(*chunk[:3])
-        is_high, is_drawn = _sift(*chunk, group, slots, by_slot, keys)
+        is_high, is_drawn = _sift(chunk, (group, slots), by_slot, keys)
         tail.append(scored[is_high])
         drawn.append(scored[is_drawn])
         limits.KEPT_PAIRS.enforce(sum(map(len, tail)), "Non-mated pairs")
@@ -97,17 +83,10 @@ def score_listed(
             for subset in range(len(pairs)):
                 log.offer(subset, scored)
 
-    kept = Pairs.join(tail)
-    reductions = Reductions(
-        counts.histogram,
-        counts.moments,
-        counts.mated,
-        kept,
-        floors.pooled,
-        Pairs.join(drawn),
-        *Tail(kept).thresholds(population, points, pairs, floors),
-        log.searches if log else None,
-    )
+    kept, searches = Pairs.join(tail), log.searches if log else None
+    thresholds = Tail(kept).thresholds(population, points, pairs, floors)
+    sums, some = (counts.histogram, counts.moments), Pairs.join(drawn)
+    reductions = Reductions(*sums, counts.mated, kept, floors.pooled, some, *thresholds, searches)
     tally = "; ".join(f"{what}: {count:,}" for what, count in listed.tally.items())
     notes = [f"Listed scores. {tally[:1].upper()}{tally[1:]}."]
     if unlisted := (is_left_out & ~is_failure).sum():
@@ -128,7 +107,7 @@ def score_listed(
     )
 
 
-def _chunks(listed: Listed, population: Population, sign: int) -> Iterator[Chunk]:
+def _chunks(listed: Listed | Comparisons, population: Population, sign: int) -> Iterator[Chunk]:
     is_enrolled, is_reference = population.is_enrolled, population.is_reference
     takes_all = is_enrolled.all() and is_reference is None
     for chunk in listed.chunks():
@@ -140,7 +119,9 @@ def _chunks(listed: Listed, population: Population, sign: int) -> Iterator[Chunk
         yield chunk if sign == 1 else chunk._replace(score=-chunk.score)
 
 
-def _failures(listed: Listed, population: Population) -> tuple[np.ndarray, np.ndarray]:
+def _failures(
+    listed: Listed | Comparisons, population: Population
+) -> tuple[np.ndarray, np.ndarray]:
     """`Scores.failed`, and for each sample whether it is in a failed comparison."""
     subject, subjects = population.subject, len(population.subject_ids)
     failed = np.zeros((len(population.subsets), 3, subjects), np.int64)
@@ -160,7 +141,7 @@ def _failures(listed: Listed, population: Population) -> tuple[np.ndarray, np.nd
     return failed, is_blank
 
 
-def _count(listed: Listed, population: Population, scale: Scale) -> _Counts:
+def _count(listed: Listed | Comparisons, population: Population, scale: Scale) -> _Counts:
     (group, slots), cohorts = slot_table(population), len(population.cohorts)
     histogram = np.zeros((slots.max() + 1, BINS), np.int64)
     moments = np.zeros((len(histogram), 2))
@@ -168,7 +149,8 @@ def _count(listed: Listed, population: Population, scale: Scale) -> _Counts:
     appearances = np.zeros((2, len(population)), np.int64)
     mated = []
     for chunk in _chunks(listed, population, scale.sign):
-        _tally(*chunk, group, slots, scale.start, scale.width, histogram, moments, met, appearances)
+        sums = histogram, moments, met, appearances
+        _tally(chunk, (group, slots), scale.start, scale.width, sums)
         mated.append(Pairs(*chunk[:3])[chunk.is_mated])
         limits.KEPT_PAIRS.enforce(sum(map(len, mated)), "Mated pairs")
     if not appearances.any():
@@ -193,11 +175,9 @@ def _as_compared(
         return population, False
     is_probe, is_reference = counts.appearances > 0
     seen = population.enrolling(is_probe | is_reference)
-    designs = (
-        [seen]
-        if (is_probe & is_reference).any()
-        else [seen, replace(seen, is_reference=is_reference)]
-    )
+    designs = [seen]
+    if not (is_probe & is_reference).any():
+        designs.append(replace(seen, is_reference=is_reference))
     for one in designs:
         implied = np.triu(design.nonmated_pairs(one, one.is_enrolled)).sum()
         implied += design.mated_pairs_per_subject(one, one.is_enrolled).sum()
@@ -222,20 +202,9 @@ def _refuse_reversed(counts: _Counts, *, are_distances: bool) -> None:
 
 
 @kernel
-def _tally(
-    probe: np.ndarray,
-    reference: np.ndarray,
-    score: np.ndarray,
-    is_mated: np.ndarray,
-    group: np.ndarray,
-    slots: np.ndarray,
-    start: float,
-    width: float,
-    histogram: np.ndarray,
-    moments: np.ndarray,
-    met: np.ndarray,
-    appearances: np.ndarray,
-) -> None:
+def _tally(chunk: Chunk, slotting: tuple, start: float, width: float, sums: tuple) -> None:
+    (probe, reference, score, is_mated), (group, slots) = chunk, slotting
+    histogram, moments, met, appearances = sums
     for pair in range(len(score)):
         one, other, value = probe[pair], reference[pair], score[pair]
         appearances[0, one] += 1
@@ -248,16 +217,8 @@ def _tally(
 
 
 @kernel
-def _sift(
-    probe: np.ndarray,
-    reference: np.ndarray,
-    score: np.ndarray,
-    is_mated: np.ndarray,
-    group: np.ndarray,
-    slots: np.ndarray,
-    floors: np.ndarray,
-    keys: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+def _sift(chunk: Chunk, slotting: tuple, floors: np.ndarray, keys: np.ndarray) -> tuple:
+    (probe, reference, score, is_mated), (group, slots) = chunk, slotting
     is_high, is_drawn = np.zeros(len(score), np.bool_), np.zeros(len(score), np.bool_)
     for pair in range(len(score)):
         one, other = probe[pair], reference[pair]

@@ -1,14 +1,13 @@
 """The pairs that a protocol asks for, as comparisons among a rally's samples."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from evenmatch import limits
-from evenmatch.inputs.comparisons import Chunk, Comparisons, same_subject, spool
+from evenmatch.inputs.comparisons import Chunk, Comparisons, Listed, same_subject, spool
 from evenmatch.population import Population
 
 Compare = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from rows of samples to their scores
@@ -46,36 +45,17 @@ def _all_pairs(population: Population) -> Iterator[tuple[np.ndarray, np.ndarray]
         yield some[one], references[other]
 
 
-@dataclass(frozen=True, eq=False)
-class InRally:
-    """A file's comparisons among the samples that take part, by their rows and subjects there."""
+def in_rally(listed: Comparisons, place: np.ndarray, subject: np.ndarray) -> Listed:
+    """A file's comparisons among the samples that take part, given each one's `place` in it."""
+    row = pd.Index(place).get_indexer(range(len(listed.labels))).astype(np.int32)
 
-    listed: Comparisons
-    place: np.ndarray  # of each of the rally's samples among the file's labels
-    subject: np.ndarray
+    def moved(chunk: Chunk) -> Chunk:
+        if (row < 0).any():
+            chunk = Chunk(row[chunk.probe], row[chunk.reference], *chunk[2:])
+            chunk = chunk.only((chunk.probe >= 0) & (chunk.reference >= 0))
+        if listed.names_subjects:  # the review may have given a sample to another subject
+            return chunk._replace(is_mated=same_subject(subject, chunk.probe, chunk.reference))
+        return chunk
 
-    @property
-    def names_subjects(self) -> bool:
-        return self.listed.names_subjects
-
-    @property
-    def tally(self) -> Mapping[str, int]:
-        return self.listed.tally
-
-    def chunks(self) -> Iterator[Chunk]:
-        return self._in_rally(self.listed.chunks())
-
-    def failures(self) -> Iterator[Chunk]:
-        return self._in_rally(self.listed.failures())
-
-    def _in_rally(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        row = pd.Index(self.place).get_indexer(range(len(self.listed.labels))).astype(np.int32)
-        for chunk in chunks:
-            if (row < 0).any():
-                chunk = Chunk(row[chunk.probe], row[chunk.reference], *chunk[2:])
-                chunk = chunk.only((chunk.probe >= 0) & (chunk.reference >= 0))
-            # The review may have given a sample to another subject.
-            is_mated = (
-                same_subject(self.subject, *chunk[:2]) if self.names_subjects else chunk.is_mated
-            )
-            yield chunk._replace(is_mated=is_mated)
+    both = (lambda: map(moved, listed.chunks()), lambda: map(moved, listed.failures()))
+    return Listed(*both, listed.names_subjects, listed.tally)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,10 @@ class Pairs:
             chosen = np.flatnonzero(chosen)
         return Pairs(self.probe[chosen], self.reference[chosen], self.score[chosen])
 
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.probe, self.reference, self.score
+
     def among(self, members: np.ndarray) -> "Pairs":
         return self[members[self.probe] & members[self.reference]]
 
@@ -40,11 +45,7 @@ class Pairs:
     @classmethod
     def join(cls, parts: Iterable["Pairs"]) -> "Pairs":
         parts = list(parts) or [cls(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))]
-        return cls(
-            np.concatenate([part.probe for part in parts]),
-            np.concatenate([part.reference for part in parts]),
-            np.concatenate([part.score for part in parts]),
-        )
+        return cls(*map(np.concatenate, zip(*(part.arrays for part in parts), strict=True)))
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,7 @@ def count_score(
     moments[row, 1] += score * score
 
 
-@dataclass(frozen=True, eq=False)
-class Searches:
+class Searches(NamedTuple):
     """Each probe against a gallery of one reference a subject. Arrays are (subset, sample)."""
 
     candidate: np.ndarray  # rows of the best non-mated candidates, -1 where there is none

@@ -15,9 +15,8 @@ def probes_and_gallery(population: Population) -> tuple[np.ndarray, np.ndarray]:
     members = np.array(list(population.subsets.values()))
     is_reference = population.is_reference
     gallery = np.zeros_like(members)
-    for chosen, eligible in zip(
-        gallery, members & (is_reference is None or is_reference), strict=True
-    ):
+    eligibles = members & (is_reference is None or is_reference)
+    for chosen, eligible in zip(gallery, eligibles, strict=True):
         rows = np.flatnonzero(eligible)
         chosen[rows[np.unique(population.subject[rows], return_index=True)[1]]] = True
     return members & (is_reference is None or ~is_reference), gallery
@@ -44,7 +43,7 @@ class SearchLog:
     def offer(self, subset: int, pairs: Pairs, *, above: float = -np.inf) -> None:
         """Take in pairs, each of which must be offered only once. Mated ones are passed over."""
         masks = self.subject, self.is_probe[subset], self.in_gallery[subset]
-        _offer_pairs(pairs.probe, pairs.reference, pairs.score, above, *masks, *self._lists(subset))
+        _offer_pairs(pairs.arrays, above, masks, self._lists(subset))
 
     def unfinished(self, subset: int, floor: float) -> np.ndarray:
         """The probes whose lists depend on scores at or below `floor`."""
@@ -56,44 +55,26 @@ class SearchLog:
         self, subset: int, probes: np.ndarray, gallery: np.ndarray, scores: np.ndarray
     ) -> None:
         """Replace the probes' lists, given their scores against the whole gallery."""
-        _offer_rows(probes, gallery, scores, self.subject, *self._lists(subset))
+        _offer_rows(probes, gallery, scores, self.subject, self._lists(subset))
 
-    def _lists(self, subset: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        found = self.searches
-        return (
-            found.candidate[subset],
-            found.candidate_score[subset],
-            found.mate_score[subset],
-            found.outranked_by[subset],
-        )
+    def _lists(self, subset: int) -> Searches:
+        return Searches(*(array[subset] for array in self.searches))
 
 
 @kernel
 def _insert(candidate: np.ndarray, best: np.ndarray, probe: int, other: int, score: float) -> None:
     place = CANDIDATES - 1
     while place and score > best[probe, place - 1]:
-        best[probe, place], candidate[probe, place] = (
-            best[probe, place - 1],
-            candidate[probe, place - 1],
-        )
+        best[probe, place] = best[probe, place - 1]
+        candidate[probe, place] = candidate[probe, place - 1]
         place -= 1
     best[probe, place], candidate[probe, place] = score, other
 
 
 @kernel
-def _offer_pairs(
-    ones: np.ndarray,
-    others: np.ndarray,
-    scores: np.ndarray,
-    above: float,
-    subject: np.ndarray,
-    is_probe: np.ndarray,
-    in_gallery: np.ndarray,
-    candidate: np.ndarray,
-    best: np.ndarray,
-    mate_score: np.ndarray,
-    outranked_by: np.ndarray,
-) -> None:
+def _offer_pairs(pairs: tuple, above: float, masks: tuple, lists: Searches) -> None:
+    (ones, others, scores), (subject, is_probe, in_gallery) = pairs, masks
+    candidate, best, mate_score, outranked_by = lists
     for pair in range(len(scores)):
         score = scores[pair]
         counts = (score > above) & (subject[ones[pair]] != subject[others[pair]])
@@ -106,15 +87,9 @@ def _offer_pairs(
 
 @kernel
 def _offer_rows(
-    probes: np.ndarray,
-    gallery: np.ndarray,
-    scores: np.ndarray,
-    subject: np.ndarray,
-    candidate: np.ndarray,
-    best: np.ndarray,
-    mate_score: np.ndarray,
-    outranked_by: np.ndarray,
+    probes: np.ndarray, gallery: np.ndarray, scores: np.ndarray, subject: np.ndarray, to: Searches
 ) -> None:
+    candidate, best, mate_score, outranked_by = to
     for row, probe in enumerate(probes):
         candidate[probe], best[probe], outranked_by[probe] = -1, -np.inf, 0
         mate = np.inf if np.isnan(mate_score[probe]) else mate_score[probe]

@@ -37,12 +37,9 @@ class Tail:
             self.settle(fixed)
         for subset, members in enumerate(population.subsets.values()):
             rows = np.flatnonzero(members[probe] & members[reference]) if subset else None
-            pooled[subset, :targets] = self._for(
-                rows, points, pairs[subset].sum(), floors.pooled[subset]
-            )
-            within, ends = _by_cohort(
-                probe, reference, np.where(members, population.cohort, -1), cohorts
-            )
+            total, cohort = pairs[subset].sum(), np.where(members, population.cohort, -1)
+            pooled[subset, :targets] = self._for(rows, points, total, floors.pooled[subset])
+            within, ends = _by_cohort(probe, reference, cohort, cohorts)
             for cell, part in enumerate(np.split(within, ends[:-1])):
                 floor = floors.own[subset, cell]
                 own[subset, :targets, cell] = self._for(part, points, pairs[subset, cell], floor)
@@ -65,9 +62,8 @@ class Tail:
             self._make_exact(near)
             exact = largest(self.pairs.score[near], allowed - (len(rows) - len(near)))
             # Scores that tie at the floor are not kept, and may hold the threshold.
-            found[target] = (
-                exact if self.rescore else max(exact if rough > -np.inf else rough, floor)
-            )
+            listed = max(exact if rough > -np.inf else rough, floor)
+            found[target] = exact if self.rescore else listed
         return [found[target] for target in points.targets]
 
     def _make_exact(self, rows: np.ndarray) -> None:
@@ -77,9 +73,7 @@ class Tail:
 
 
 @kernel
-def _by_cohort(
-    ones: np.ndarray, others: np.ndarray, cohort: np.ndarray, cohorts: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _by_cohort(ones: np.ndarray, others: np.ndarray, cohort: np.ndarray, cohorts: int) -> tuple:
     """The places of the within-cohort pairs, cohort by cohort, and where each cohort's end."""
     cell, sizes = np.empty(len(ones), np.uint8), np.zeros(cohorts + 1, np.int64)
     for pair in range(len(ones)):

@@ -16,14 +16,10 @@ from evenmatch.storage import files
 from evenmatch.storage.store import FORMAT, PARTS, code_digest
 from evenmatch.workers import Workers
 
-_TALLY = ("slots", "floors", "histogram", "moments")
-_TAIL = ("probe", "reference", "score")
-_ATTRIBUTES: Any = {
-    "scale_factor": 1 / INT16_SCALE,
-    "_FillValue": INT16_MISSING,
-    "coordinates": "probe_sample reference_sample",
-}
-_CODING: dict[str, Any] = {"compressors": [Crc32cCodec()], "config": {"write_empty_chunks": True}}
+_ATTRIBUTES: Any = {"scale_factor": 1 / INT16_SCALE, "_FillValue": INT16_MISSING}
+_ATTRIBUTES |= {"coordinates": "probe_sample reference_sample"}
+_ANEW: Any = {"overwrite": True, "compressors": [Crc32cCodec()]}
+_ANEW |= {"config": {"write_empty_chunks": True}}
 
 
 @dataclass(eq=False)
@@ -50,34 +46,25 @@ class StoredPass:
             who = side.start, side.group, ids[side.subject]
             return files.fingerprint(code_digest(), vectors, who, side.factors)
 
-        contents = dict(
-            zip(sides, self.workers.run_here(content, list(sides.values())), strict=True)
+        digests = self.workers.run_here(content, [*sides.values()])
+        of = dict(zip(sides, digests, strict=True))
+        names = [files.fingerprint(of[id(b.rows)], of[id(b.columns)], b.slots) for b in blocks]
+        parts = f"{self.location}/{PARTS}"
+        for stale in set(files.listing(parts)) - {f"{name}.npz" for name in names}:
+            files.remove(f"{parts}/{stale}")
+        if self.workers.client is not None:  # its workers read the vectors from the store
+            chunks = blocks[0].tile, unit.shape[1]
+            unit = zarr.create_array(f"{parts}/unit.zarr", data=unit, chunks=chunks, **_ANEW)
+        placed = (
+            replace(x, unit=unit, matrix=matrix, first_column=order.first_column) for x in blocks
         )
-        names = [
-            files.fingerprint(contents[id(b.rows)], contents[id(b.columns)], b.slots) + ".npz"
-            for b in blocks
-        ]
-        for stale in set(files.listing(f"{self.location}/{PARTS}")) - set(names):
-            files.remove(f"{self.location}/{PARTS}/{stale}")
-        shared = unit if self.workers.client is None else self._share(unit, blocks[0].tile)
-        jobs = [
-            (
-                replace(block, unit=shared, matrix=matrix, first_column=order.first_column),
-                f"{self.location}/{PARTS}/{name}",
-                is_retry,
-            )
-            for block, name in zip(blocks, names, strict=True)
-        ]
+        jobs = [(x, f"{parts}/{name}.npz", is_retry) for x, name in zip(placed, names, strict=True)]
         done = self.workers.run(_reduce_once, jobs, "Scoring")
-        files.remove(f"{self.location}/{PARTS}/unit.zarr")
+        files.remove(f"{parts}/unit.zarr")
         self.facts |= {"tasks": len(done), "tasks_reused": sum(was_kept for _, was_kept in done)}
         if matrix is not None:
             self.facts["chunks_stored"] = matrix.nchunks_initialized
         return [tallies for tallies, _ in done]
-
-    def _share(self, unit: np.ndarray, tile: int) -> zarr.Array:
-        location, chunks = f"{self.location}/{PARTS}/unit.zarr", (tile, unit.shape[1])
-        return zarr.create_array(location, data=unit, chunks=chunks, overwrite=True, **_CODING)
 
     def _matrix(self, blocks: Sequence[Block], order: ScoringOrder) -> zarr.Array | None:
         tile, first = blocks[0].tile, order.first_column
@@ -88,15 +75,12 @@ class StoredPass:
         if self.facts["matrix_bytes"] > self.matrix_bytes:
             return None
         self.facts["chunks_expected"] = chunks
-        group = zarr.open_group(
-            f"{self.location}/matrix.zarr", mode="a", attributes={"format": FORMAT}
-        )
+        location = f"{self.location}/matrix.zarr"
+        group = zarr.open_group(location, mode="a", attributes={"format": FORMAT})
         for dim, samples in (("probe", rows), ("reference", columns)):
             ids = self.sample_ids[samples].astype(np.dtypes.StringDType())
             for name, data in ((dim, samples), (f"{dim}_sample", ids)):
-                group.create_array(
-                    name, data=data, dimension_names=[dim], overwrite=True, **_CODING
-                )
+                group.create_array(name, data=data, dimension_names=[dim], **_ANEW)
         if "score" not in group:
             group.create_array(
                 "score",
@@ -106,33 +90,25 @@ class StoredPass:
                 fill_value=INT16_MISSING,
                 dimension_names=["probe", "reference"],
                 attributes=_ATTRIBUTES,
-                **_CODING,
+                **_ANEW,
             )
-        return zarr.open_array(f"{self.location}/matrix.zarr/score").with_config(_CODING["config"])
+        return zarr.open_array(f"{location}/score").with_config(_ANEW["config"])
 
 
 def _reduce_once(job: tuple[Block, str, bool]) -> tuple[list[Tally], bool]:
     """A kept part serves whatever its floors, since the caller checks them and may then retry."""
     block, location, is_retry = job
     if part := files.read_arrays(location):
-        tallies = [_unpacked(part, variant) for variant in range(len(block.floors))]
+        arrays = [*part.values()]
+        sevens = (arrays[start : start + 7] for start in range(0, len(arrays), 7))
+        tallies = [Tally(a, b, c, d, Pairs(*tail)) for a, b, c, d, *tail in sevens]
         is_deep = all((t.floors <= block.floors[k, t.slots]).all() for k, t in enumerate(tallies))
         if (is_deep or not is_retry) and _has_its_chunks(block):
             return tallies, True
     tallies = reduce_block(block)
-    arrays = {
-        f"{name}{k}": getattr(tally, name) for k, tally in enumerate(tallies) for name in _TALLY
-    }
-    arrays |= {
-        f"{name}{k}": getattr(tally.tail, name) for k, tally in enumerate(tallies) for name in _TAIL
-    }
-    files.write_arrays(location, arrays)
+    flat = (array for one in tallies for array in (*one[:4], *one.tail.arrays))
+    files.write_arrays(location, {str(place): array for place, array in enumerate(flat)})
     return tallies, False
-
-
-def _unpacked(part: dict[str, np.ndarray], variant: int) -> Tally:
-    tail = Pairs(*(part[f"{name}{variant}"] for name in _TAIL))
-    return Tally(**{name: part[f"{name}{variant}"] for name in _TALLY}, tail=tail)
 
 
 def _has_its_chunks(block: Block) -> bool:
@@ -140,9 +116,7 @@ def _has_its_chunks(block: Block) -> bool:
         return True
     top, edge = block.rows.start, block.columns.start - block.first_column
     try:
-        corners = [
-            block.matrix[top + down.start, edge + across.start] for down, across in tiles_of(block)
-        ]
+        corners = [block.matrix[top + x.start, edge + y.start] for x, y in tiles_of(block)]
     except ValueError:  # the checksum failed
         return False
     return INT16_MISSING not in corners

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,15 @@ TILE = 2048
 _STRIP = 512
 _buffers = threading.local()
 
-Factors = tuple[np.ndarray, np.ndarray]  # a variant's thin factor and scale, a row a sample
+
+class Factors(NamedTuple):
+    """One side of a variant's `Rescoring`, in float32."""
+
+    vectors: np.ndarray
+    scale: np.ndarray
+
+    def of(self, rows: slice) -> "Factors":
+        return Factors(self.vectors[rows], self.scale[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +53,7 @@ class Block:
     first_column: int = 0  # the place in scoring order of the matrix's first column
 
 
-@dataclass(frozen=True, eq=False)
-class Tally:
+class Tally(NamedTuple):
     """What a block gives for one variant. Its tail names samples by place in scoring order."""
 
     slots: np.ndarray
@@ -71,17 +78,12 @@ def reduce_block(block: Block) -> list[Tally]:
             np.matmul(left[down], right[across].T, out=cosines)
             if packed is not None:
                 pack(cosines, packed, down.start - tile[0].start, across.start - tile[1].start)
-            for counter, *factors in zip(counters, rows.factors, columns.factors, strict=True):
-                counter.add(
-                    rescored(cosines, factors[0], factors[1], down, across, out=changed),
-                    down,
-                    across,
-                )
+            for counter, own, other in zip(counters, rows.factors, columns.factors, strict=True):
+                both = own and other and (own.of(down), other.of(across))
+                counter.add(rescored(cosines, *both, changed) if both else cosines, down, across)
         if packed is not None:
-            top, edge = (
-                rows.start + tile[0].start,
-                columns.start + tile[1].start - block.first_column,
-            )
+            top = rows.start + tile[0].start
+            edge = columns.start + tile[1].start - block.first_column
             block.matrix[top : top + packed.shape[0], edge : edge + packed.shape[1]] = packed
     return [counter.tally() for counter in counters]
 
@@ -103,19 +105,10 @@ class _Counter:
     def add(self, scores: np.ndarray, down: slice, across: slice) -> None:
         top, edge = self.rows.start + down.start, self.columns.start + across.start
         width, kept = scores.shape[1], _scratch("kept", (scores.size,), np.int32)
-        count = reduce_strip(
-            scores,
-            top - edge,
-            self.row_group[down],
-            self.rows.subject[down],
-            self.columns.subject[across],
-            np.clip(self.runs - across.start, 0, width),
-            self.run_slot,
-            self.floors.astype(np.float32),
-            self.histogram,
-            self.moments,
-            kept,
-        )
+        rows = self.row_group[down], self.rows.subject[down]
+        columns = self.columns.subject[across], np.clip(self.runs - across.start, 0, width)
+        counting = self.run_slot, self.floors.astype(np.float32), self.histogram, self.moments
+        count = reduce_strip(scores, top - edge, rows, columns, counting, kept)
         row, column = np.divmod(kept[:count], np.int32(width))
         self.tail.append(Pairs(row + top, column + edge, scores.ravel()[kept[:count]]))
 
@@ -123,20 +116,10 @@ class _Counter:
         return Tally(self.slots, self.floors, self.histogram, self.moments, Pairs.join(self.tail))
 
 
-def rescored(
-    cosines: np.ndarray,
-    rows: Factors | None,
-    columns: Factors | None,
-    down: slice,
-    across: slice,
-    *,
-    out: np.ndarray | None = None,
-) -> np.ndarray:
+def rescored(cosines: np.ndarray, rows: Factors, columns: Factors, out: Any = None) -> np.ndarray:
     """A variant's scores from the original's: add a thin product, and rescale."""
-    if rows is None or columns is None:
-        return cosines
-    scores = np.matmul(rows[0][down], columns[0][across].T, out=out)
-    add_and_scale(scores, cosines, rows[1][down], columns[1][across])
+    scores = np.matmul(rows.vectors, columns.vectors.T, out=out)
+    add_and_scale(scores, cosines, rows.scale, columns.scale)
     return scores
 
 
@@ -144,10 +127,8 @@ def tiles_of(block: Block) -> Iterator[tuple[slice, slice]]:
     is_diagonal = block.rows.start == block.columns.start
     for top in range(0, len(block.rows), block.tile):
         for edge in range(top if is_diagonal else 0, len(block.columns), block.tile):
-            yield (
-                slice(top, min(top + block.tile, len(block.rows))),
-                slice(edge, min(edge + block.tile, len(block.columns))),
-            )
+            down = slice(top, min(top + block.tile, len(block.rows)))
+            yield down, slice(edge, min(edge + block.tile, len(block.columns)))
 
 
 def _strips(rows: slice, columns: slice, *, is_diagonal: bool) -> Iterator[tuple[slice, slice]]:

@@ -1,6 +1,7 @@
 """Giving each sample its template. One that has none is a failure to enrol."""
 
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,16 +13,23 @@ from evenmatch.inputs.cohorts import faulty_rows, source_of
 from evenmatch.inputs.embeddings import enrolment
 from evenmatch.matchers import Matcher
 from evenmatch.population import ENROLLED
-from evenmatch.rally import labels_of
+from evenmatch.quality import MEASURES, Assessor
+from evenmatch.rally import labels_of, whereabouts
+from evenmatch.storage.photos import FOLDER, Entry, read_entries
 from evenmatch.variables import EMBEDDINGS, described
+from evenmatch.workers import Workers
 
-if TYPE_CHECKING:
-    from evenmatch.photos.rallies import Enrolled
-
-NO_EMBEDDING = "no embedding"
+NO_EMBEDDING, NO_FILE = "no embedding", "file not found"
 # Normalising a network's input twice gives 0.9 or so; sound networks stay well below.
 COLLAPSED = 0.87
 _MOST_SUBJECTS = 2000  # whose mean cosine is taken
+_PHOTOS_A_JOB = 32
+
+
+class Enrolled(NamedTuple):
+    templates: list[Entry]  # one a sample
+    measures: pd.DataFrame | None  # None without an assessor
+    new: int  # how many photos were decoded
 
 
 def embed(rally: xr.Dataset, embeddings: np.ndarray, identity: str | None = None) -> xr.Dataset:
@@ -33,57 +41,82 @@ def embed(rally: xr.Dataset, embeddings: np.ndarray, identity: str | None = None
         embeddings = embeddings[rally["manifest_place"].values]
     (has_direction, norms), status = enrolment(embeddings), rally["status"].values.copy()
     status[(status == ENROLLED) & ~has_direction] = NO_EMBEDDING
-    is_enrolled, subject = status == ENROLLED, pd.factorize(rally["subject"].values)[0]
-    is_broken = is_enrolled & ~np.isfinite(norms)
-    is_enrolled &= ~is_broken
-    is_held = holds_placeholder(embeddings, norms, subject, is_enrolled)
-    status[is_held] = PLACEHOLDER
+    is_broken, subject = (status == ENROLLED) & ~np.isfinite(norms), rally["subject"].values
+    is_sound = (status == ENROLLED) & ~is_broken
+    status[is_held := holds_placeholder(embeddings, norms, subject, is_sound)] = PLACEHOLDER
 
-    rows = np.flatnonzero(is_enrolled & ~is_held)
-    rows = rows[np.unique(subject[rows], return_index=True)[1]]
+    rows = np.flatnonzero(is_sound & ~is_held)
+    rows = rows[~pd.Index(subject[rows], object).duplicated()]
     rows = rows[:: len(rows) // _MOST_SUBJECTS + 1]
-    total = (1 / norms[rows]) @ embeddings[rows]
+    total = (embeddings[rows] / norms[rows, None]).sum(axis=0)
     cosine = (total @ total - len(rows)) / max(len(rows) * (len(rows) - 1), 1)
-    rally = _with(rally, identity, status=status, embedding=embeddings)
-    labels, broken = labels_of(rally), "sample {sample!r} has infinity, or NaN beside numbers"
+    labels, broken = labels_of(rally), "sample {cell} has infinity, or NaN beside numbers"
     collapsed = (
         f"{source_of(labels)}: the embeddings have collapsed: different subjects have a mean "
         f"cosine of {cosine:.3f}. Is the network's input normalised twice?"
     )
-    faults = {
-        "embeddings are finite": faulty_rows(labels, is_broken, "embedding", broken),
-        "embeddings are not collapsed": [collapsed] * bool(cosine > COLLAPSED),
-    }
-    return _checked(rally, faults)
+    faults = {"embeddings are finite": faulty_rows(labels, is_broken, "embedding", broken)}
+    faults["embeddings are not collapsed"] = [collapsed] * bool(cosine > COLLAPSED)
+    return _checked(rally, identity, faults, status=status, embedding=embeddings)
 
 
-def embed_photos(rally: xr.Dataset, enrolled: "Enrolled", matcher: Matcher) -> xr.Dataset:
-    rally = _with(rally, matcher.fingerprint, status=np.array(enrolled.status, object))
+def enrol_photos(
+    rally: xr.Dataset,
+    matcher: Matcher,
+    assessor: Assessor | None,
+    workers: Workers,
+    store: str = "",
+) -> Enrolled:
+    """One pass gives a photo's template and measures. With a store, no photo is done twice."""
+    from evenmatch.photos.enrolment import enrol_files
+
+    names = [f"templates-{matcher.fingerprint[:32]}"]
+    names += [f"measures-{assessor.fingerprint[:32]}"] if assessor else []
+    folders = [store and f"{store}/{FOLDER}/{name}" for name in names]
+    known = [read_entries(folder) if store else {} for folder in folders]
+    photos = whereabouts(rally).drop_duplicates("photo_digest").query("photo_digest != ''")
+    needs: dict[tuple[bool, ...], list[list[str]]] = {}
+    for photo in photos[["photo_digest", "photo", "subject"]].values.tolist():
+        needs.setdefault(tuple(photo[0] not in entries for entries in known), []).append(photo)
+    jobs = [
+        (wants, some[start : start + _PHOTOS_A_JOB])
+        for wants, some in needs.items()
+        for start in range(0, len(some) * any(wants), _PHOTOS_A_JOB)
+    ]
+    work = partial(enrol_files, matcher, assessor, folders)
+    for made in workers.run(work, jobs, "Enrolling photos"):
+        for entries, new in zip(known, made, strict=True):
+            entries |= new
+
+    digests, unmeasured = rally["photo_digest"].values, np.full(len(MEASURES), np.nan)
+    templates = [known[0][one] if one else Entry("", NO_FILE, b"") for one in digests]
+    rows = (np.frombuffer(known[-1][one].content) if one else unmeasured for one in digests)
+    measures = pd.DataFrame(rows, columns=list(MEASURES)) if assessor else None
+    return Enrolled(templates, measures, sum(len(some) for _, some in jobs))
+
+
+def embed_photos(rally: xr.Dataset, enrolled: Enrolled, matcher: Matcher) -> xr.Dataset:
+    _, status, templates = np.array(enrolled.templates, object).T
     if matcher.is_opaque:
-        return _checked(_with(rally, None, template=np.array(enrolled.templates, object)), {})
-    sizes = np.array([len(template) // 4 for template in enrolled.templates])
-    is_odd, odd = (sizes > 0) & (sizes < sizes.max()), "has fewer dimensions than the others"
-    _checked(
-        rally, {"embeddings have one size": faulty_rows(labels_of(rally), is_odd, "embedding", odd)}
-    )
+        return _checked(rally, matcher.fingerprint, {}, status=status, template=templates)
+    sizes = np.array([len(template) // 4 for template in templates])
+    is_odd, why = (sizes > 0) & (sizes < sizes.max()), "has fewer dimensions than the others"
+    faults = {"embeddings have one size": faulty_rows(labels_of(rally), is_odd, "embedding", why)}
+    rally = _checked(rally, matcher.fingerprint, faults, status=status)
     embeddings = np.full((len(sizes), sizes.max()), np.nan, np.float32)
-    embeddings[sizes > 0] = np.frombuffer(b"".join(enrolled.templates), "f4").reshape(
-        -1, sizes.max()
-    )
+    embeddings[sizes > 0] = np.frombuffer(b"".join(templates), "f4").reshape(-1, sizes.max())
     return embed(rally, embeddings)
 
 
-def _with(rally: xr.Dataset, identity: str | None, **arrays: np.ndarray) -> xr.Dataset:
+def _checked(
+    rally: xr.Dataset, identity: str | None, faults: dict[str, list[str]], **arrays: np.ndarray
+) -> xr.Dataset:
     known = np.array([identity], object).repeat(rally.sizes["sample"]) if identity else None
-    return rally.assign(described(EMBEDDINGS, identity=known, **arrays))
-
-
-def _checked(rally: xr.Dataset, faults: dict[str, list[str]]) -> xr.Dataset:
-    source, enrolled = rally["manifest"].values[0], (rally["status"].values == ENROLLED).sum()
+    source, enrolled = rally["manifest"].values[0], (arrays["status"] == ENROLLED).sum()
     too_few = f"{source}: only {enrolled} of the samples enrolled, and a pair takes two."
     too_few += " Are the photos where the manifest says?" * ("photo_digest" in rally)
     mixed = f"{source}: the samples come from several matchers. A rally needs one throughout."
     faults["at least two samples enrol"] = [too_few] * bool(enrolled < 2)
-    faults["one matcher made all templates"] = [mixed] * (len(set(rally["identity"].values)) > 1)
+    faults["one matcher made all templates"] = [mixed] * (len({*rally["identity"].values}) > 1)
     enforce("embeddings", faults)
-    return rally
+    return rally.assign(described(EMBEDDINGS, identity=known, **arrays))

@@ -27,17 +27,12 @@ def fit(rally: xr.Dataset, mated: xr.Dataset | None = None, **settings: Any) -> 
 def check_split(fitted_on: xr.Dataset, rally: xr.Dataset) -> None:
     """Before a fit: refuse a rally that shares people or images with the one to fit on."""
     _refuse_another_matcher(rally, identity_of(fitted_on), fitted_on.sizes.get("dimension"))
-    is_subject = pd.Index(rally["subject"].values).isin(fitted_on["subject"].values)
-    is_image = np.zeros(len(is_subject), bool)
-    if "photo_digest" in rally and "photo_digest" in fitted_on:
-        is_image |= (
-            whereabouts(rally)["photo_digest"]
-            .isin({*fitted_on["photo_digest"].values} - {""})
-            .values
-        )
+    ours, theirs = whereabouts(rally), whereabouts(fitted_on)
+    is_image = ours["photo_digest"].isin({*theirs["photo_digest"]} - {""}).to_numpy()
     if "embedding" in rally and "embedding" in fitted_on:
-        theirs = embeddings_of(fitted_on)[fitted_on["status"].values == ENROLLED]
-        is_image |= np.isin(row_hashes(embeddings_of(rally)), row_hashes(theirs))
+        known = row_hashes(embeddings_of(fitted_on))[fitted_on["status"].values == ENROLLED]
+        is_image = is_image | np.isin(row_hashes(embeddings_of(rally)), known)
+    is_subject = ours["subject"].isin(theirs["subject"]).to_numpy()
     _refuse_overlap(rally, fitted_on.attrs["name"], is_subject, is_image)
 
 
@@ -63,59 +58,43 @@ def fitted_on_it(rally: xr.Dataset, transforms: Sequence[Transform]) -> list[Tra
 def returning(fitted_on: xr.Dataset, rally: xr.Dataset) -> pd.DataFrame:
     """Rows for the review: the subjects who seem to be in both rallies, under different ids."""
     found = returning_subjects(*_people(rally), *_people(fitted_on))
-    here, there = (
-        whereabouts(one)
-        .drop_duplicates("subject")
-        .set_index("subject", drop=False)
-        .loc[found[side]]
-        for one, side in ((rally, "subject_a"), (fitted_on, "subject_b"))
-    )
-    return review_table(found.assign(finding=RETURNING), here, there)
+    here, there = (whereabouts(one).groupby("subject").first() for one in (rally, fitted_on))
+    sides = here.loc[found["subject_a"]].reset_index(), there.loc[found["subject_b"]].reset_index()
+    return review_table(found.assign(finding=RETURNING), *sides)
 
 
 def _people(rally: xr.Dataset) -> tuple[np.ndarray, Population]:
     return embeddings_of(rally), population_of(rally)
 
 
-def _refuse_another_matcher(
-    rally: xr.Dataset, identity: str | None, dimensions: int | None
-) -> None:
-    sides = {
-        "matcher {}": (identity, identity_of(rally)),
-        "{} dimensions": (dimensions, rally.sizes.get("dimension")),
-    }
-    problems = [
-        f"{rally['manifest'].values[0]}: the transform is for {what.format(fitted)}, but these "
-        f"embeddings, with {what.format(given)}, come from another matcher or alignment."
-        for what, (fitted, given) in sides.items()
-        if fitted and given and fitted != given
-    ]
-    enforce("splits", {"one matcher made both sets": problems})
+def _refuse_another_matcher(rally: xr.Dataset, identity: str | None, size: int | None) -> None:
+    for what, fitted, given in (
+        ("matcher {}", identity, identity_of(rally)),
+        ("{} dimensions", size, rally.sizes.get("dimension")),
+    ):
+        if fitted and given and fitted != given:
+            problem = (
+                f"{rally['manifest'].values[0]}: the transform is for {what.format(fitted)}. These "
+                f"embeddings, with {what.format(given)}, come from another matcher or alignment."
+            )
+            enforce("splits", {"one matcher made both sets": [problem]})
 
 
 def _refuse_overlap(
     rally: xr.Dataset, other: str, is_subject: np.ndarray, is_image: np.ndarray
 ) -> None:
+    labels, where, faults = labels_of(rally), f"is also in {other}", {}
     if rally.attrs["role"] == MATED_CHECK:  # it may use the fitting subjects, as Howard's does
         return
-    labels = labels_of(rally)
-    where = f"is also in {other}, on which the transform is fitted".replace("{", "{{").replace(
-        "}", "}}"
-    )
-    subjects = faulty_rows(labels, is_subject, "subject", "subject {cell!r} " + where)
-    images = faulty_rows(labels, is_image, "sample", "the image of {cell!r} " + where)
-    shared, everyone = labels["subject"][is_subject].nunique(), labels["subject"].nunique()
-    subjects[:0] = [
-        f"{shared:,} of {everyone:,} subject ids are in {other}, which flatters the transform. "
-        "Leave them out, or, if they are other people, give them ids of their own."
-    ] * bool(subjects)
-    images[:0] = [
-        f"{is_image.sum():,} of {len(labels):,} images are in {other}. Leave their subjects out."
-    ] * bool(images)
-    enforce(
-        "splits",
-        {
-            "no subject is shared with the fitting set": subjects,
-            "no image is shared with the fitting set": images,
-        },
-    )
+    if shared := labels["subject"][is_subject].nunique():
+        faults["no subject is shared with the fitting set"] = [
+            f"{shared:,} of {labels['subject'].nunique():,} subject ids are in {other}, on which "
+            "the transform is fitted. Leave them out or, if they are other people, rename them.",
+            *faulty_rows(labels, is_subject, "subject", "subject {cell} " + where),
+        ]
+    if shared := is_image.sum():
+        faults["no image is shared with the fitting set"] = [
+            f"{shared:,} of {len(labels):,} images are in {other}. Leave their subjects out.",
+            *faulty_rows(labels, is_image, "sample", "the image of {cell} " + where),
+        ]
+    enforce("splits", faults)

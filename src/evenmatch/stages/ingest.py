@@ -44,7 +44,8 @@ def ingest(
         rally = rally.drop_dims("pair", errors="ignore")
         rally = rally.assign(described(SAMPLES, manifest_place=range(len(labels)), **listed))
 
-    has_withdrawn, is_excluded = is_forgotten(labels["subject"]), np.zeros(len(labels), bool)
+    has_withdrawn = np.array(is_forgotten(labels["subject"]), bool)
+    is_excluded = np.zeros(len(labels), bool)
     if exclusions:
         labels, is_excluded = apply_decisions(labels, Path(exclusions), dataset=name, labels=by)
         has_withdrawn |= is_forgotten(labels["subject"])
@@ -84,7 +85,7 @@ def with_photos(rally: xr.Dataset, workers: Workers) -> xr.Dataset:
 
 def _check(labels: pd.DataFrame, manifest: np.ndarray, by: Sequence[str], bands: Bands) -> None:
     ids = pd.DataFrame({"manifest": manifest, "sample": labels["sample"].values}, dtype=object)
-    is_blank, repeated = (ids["sample"] == "").values, "{cell!r} is listed more than once"
+    is_blank, repeated = (ids["sample"] == "").values, "{cell} is listed more than once"
     is_repeated = ids.duplicated(keep=False).values & ~is_blank
     faults = {
         "there are rows": [f"{source_of(labels)}: no row is left to audit."] * labels.empty,

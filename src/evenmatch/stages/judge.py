@@ -1,6 +1,7 @@
 """Results to verdicts on limits and transforms. Nothing that shows them judges again."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,14 +9,30 @@ import xarray as xr
 
 from evenmatch.population import AUDIT, FOLD, HELD_OUT, MATED_CHECK, SAME_SET
 from evenmatch.verdicts.advice import Evidence
-from evenmatch.verdicts.judgement import Judgement
-from evenmatch.verdicts.limits import check_limits
+from evenmatch.verdicts.findings import Finding
+from evenmatch.verdicts.limits import LimitCheck, check_limits
 from evenmatch.verdicts.wording import Slice
 
 if TYPE_CHECKING:
     from evenmatch.transforms import Transform
 
-_RECORDED = ("threshold", "pooled_fmr", "garbe", "ineq", "ineq_within")
+_RECORDED = ("threshold", "pooled_fmr", "garbe", "ineq", "ineq_within", "pooled_fnmr")
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    """One audit with its verdicts, as the terminal, the report, the index and Prefect show it."""
+
+    results: xr.Dataset
+    transforms: Sequence["Transform"]  # each with the evidence of every audit that it was new to
+    limits: Sequence[LimitCheck]
+    is_watched: bool  # its rally is under audit, and does not only serve a transform
+
+    @property
+    def advice(self) -> list[Finding]:
+        attrs = self.results.attrs
+        where = "" if attrs["fitted_on"] else f" on {attrs['dataset']}"
+        return [one.advice.finding(one.method + where) for one in self.transforms]
 
 
 def judge(
@@ -45,13 +62,10 @@ def validated(transform: "Transform", held_out: Sequence[xr.Dataset]) -> "Transf
     """The threshold becomes that of the first held-out rally; a half's comes from another fit."""
     variants = [Slice(results, transform.method).at_equal_fmr() for results in held_out]
     evidence = list(map(_evidence, variants))
-    thresholds = [
-        variant["threshold"]
-        for variant, seen in zip(variants, evidence, strict=True)
-        if seen.role == HELD_OUT and variant["target_fmr"] == transform.target_fmr
-    ]
+    whole = (x for x, seen in zip(variants, evidence, strict=True) if seen.role == HELD_OUT)
+    thresholds = (x["threshold"] for x in whole if x["target_fmr"] == transform.target_fmr)
     records = [_record(one) for one in variants if one.results.attrs["role"] != MATED_CHECK]
-    return transform.validated(evidence, records, thresholds[0] if thresholds else np.nan)
+    return transform.validated(evidence, records, next(thresholds, np.nan))
 
 
 def _speaks_for(other: xr.Dataset, results: xr.Dataset) -> bool:
@@ -67,14 +81,11 @@ def _speaks_for(other: xr.Dataset, results: xr.Dataset) -> bool:
 def _evidence(variant: Slice) -> Evidence:
     attrs, original = variant.results.attrs, variant.variants()[0]
     role = HELD_OUT if attrs["role"] == AUDIT else attrs["role"]
-    return Evidence.of(
-        attrs["dataset"], role, original, variant, variant["cohort"], variant["is_summarised"]
-    )
+    return Evidence.of(attrs["dataset"], role, original, variant)
 
 
 def _record(variant: Slice) -> dict[str, Any]:
-    sides = {"before": variant.variants()[0], "after": variant}
-    return {key: variant.results.attrs[key] for key in ("dataset", "fitted_on", "synthetic")} | {
-        side: {name: float(one[name]) for name in _RECORDED} | {"fnmr": float(one["pooled_fnmr"])}
-        for side, one in sides.items()
-    }
+    record = {key: variant.results.attrs[key] for key in ("dataset", "fitted_on", "synthetic")}
+    for side, one in {"before": variant.variants()[0], "after": variant}.items():
+        record[side] = {name.replace("pooled_fnmr", "fnmr"): float(one[name]) for name in _RECORDED}
+    return record

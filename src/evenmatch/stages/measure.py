@@ -1,6 +1,6 @@
 """Scores to results, and to the samples that look wrong."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from evenmatch import limits
 from evenmatch.curation.placeholders import PLACEHOLDER
 from evenmatch.curation.review import review_table
 from evenmatch.curation.suspects import find_suspects
-from evenmatch.errors import InputError
+from evenmatch.errors import require_number
 from evenmatch.measures.changes import Estimates
 from evenmatch.measures.distributions import COARSENING
 from evenmatch.measures.enrolment import DISCARDS, enrolment_rates
@@ -32,14 +33,16 @@ from evenmatch.scoring.embedded import variants_of
 from evenmatch.scoring.reductions import Scores
 from evenmatch.scoring.searches import RANKS
 from evenmatch.scoring.thresholds import OperatingPoints
-from evenmatch.variables import OF_THE_MATED, RESULTS, STATISTICS, described
+from evenmatch.stages.score import Scorer, score
+from evenmatch.variables import OF_THE_MATED, RESULTS, STATISTICS
 from evenmatch.workers import Workers
 
 if TYPE_CHECKING:
     from evenmatch.transforms import Transform
 
-_POINT = "operating_point"
-MOST_RESAMPLES = 100_000
+_POINT, _SHOWN = "operating_point", ("chosen", "fnmr_budget")
+_RECORDED = ("alpha", "beta", "resamples", "seed")
+_UNASSESSED = "The check {} was not assessed, and is left out of compliance."
 
 
 @dataclass(frozen=True)
@@ -51,14 +54,11 @@ class Settings:
     gallery: Gallery = None
 
     def __post_init__(self) -> None:
-        if not 0 <= self.alpha <= 1 or not 0 <= self.beta < np.inf:
-            raise InputError("alpha lies between 0 and 1, and beta is 0 or more.")
-        if not all(isinstance(x, int | np.integer) and x >= 0 for x in (self.resamples, self.seed)):
-            raise InputError("resamples and seed are whole numbers, 0 or more.")
-        if self.resamples > MOST_RESAMPLES:
-            raise InputError(
-                f"{self.resamples:,} resamples is past the limit of {MOST_RESAMPLES:,}."
-            )
+        require_number("alpha", self.alpha, 0.0, 1)
+        require_number("beta", self.beta, 0.0)
+        require_number("seed", self.seed, 0)
+        require_number("resamples", self.resamples, 0)
+        limits.RESAMPLES.enforce(self.resamples, "resamples")
 
 
 def measure(
@@ -66,45 +66,31 @@ def measure(
     scores: Scores,
     settings: Settings,
     transforms: Sequence["Transform"],
-    score_mated: Callable[[OperatingPoints], Scores] | None,
+    mated: tuple[xr.Dataset, Scorer] | None,
     workers: Workers,
 ) -> xr.Dataset:
-    """Every statistic, for each variant, subset and operating point. See `variables.RESULTS`.
-
-    `score_mated` scores the mated check's rally, under the same transforms.
-    """
-    role, checks = rally.attrs["role"], checks_of(rally)
-    cosines = (
-        variants_of(rally["embedding"].values, transforms, workers) if "embedding" in rally else {}
-    )
+    """Every statistic of `variables.RESULTS`. `mated` is the rally of the mated check."""
+    attrs, checks, cosines = rally.attrs, checks_of(rally), {}
+    if "embedding" in rally:
+        cosines = variants_of(rally["embedding"].values, transforms, workers)
     quality = rally["quality"].values if "quality" in rally else None
-    settings = replace(settings, gallery=None) if role == MATED_CHECK else settings
+    settings = replace(settings, gallery=None) if attrs["role"] == MATED_CHECK else settings
     results = statistics(scores, settings, workers, cosines, checks, quality)
     thresholds = results["threshold"].values[:, 0]
-    if score_mated and len(wanted := np.unique(thresholds[np.isfinite(thresholds)])):
-        mated = score_mated(OperatingPoints(thresholds=tuple(wanted.tolist())))
-        values = mated_check(
-            mated, thresholds, OF_THE_MATED, Resampling(settings.resamples, settings.seed, workers)
-        )
-        results = results.assign(
-            described(RESULTS, **{f"mated_check_{n}": x for n, x in values.items()})
-        )
-        results = results.assign_coords(mated_cohort=np.array(mated.population.cohorts, object))
+    if mated and (wanted := tuple(np.unique(thresholds[np.isfinite(thresholds)]).tolist())):
+        other = score(mated[0], OperatingPoints((), wanted), transforms, mated[1], workers)
+        resampling = Resampling(settings.resamples, settings.seed, workers)
+        for name, array in mated_check(other, thresholds, OF_THE_MATED, resampling).items():
+            results[f"mated_check_{name}"] = RESULTS[f"mated_check_{name}"].holding(array)
+        results = results.assign_coords(mated_cohort=np.array(other.population.cohorts, object))
 
-    unassessed = "The check {} was not assessed, and is left out of compliance."
-    notes = [
-        *results.attrs["notes"],
-        *rally.attrs["notes"],
-        *map(unassessed.format, left_out(checks)),
-    ]
+    unassessed = [_UNASSESSED.format(check) for check in left_out(checks)]
     return results.assign_attrs(
-        {key: rally.attrs[key] for key in ("matcher", "fitted_on", "synthetic")},
-        dataset=rally.attrs["name"],
-        role=SAME_SET if scores.is_fitting_set and not rally.attrs["fitted_on"] else role,
-        transforms={
-            x.method: {"chosen": x.chosen, "fnmr_budget": x.fnmr_budget} for x in transforms
-        },
-        notes=[*notes, *_suspects(rally, scores)[1]],
+        {key: attrs[key] for key in ("matcher", "fitted_on", "synthetic")},
+        dataset=attrs["name"],
+        role=SAME_SET if scores.is_fitting_set and not attrs["fitted_on"] else attrs["role"],
+        transforms={x.method: {key: getattr(x, key) for key in _SHOWN} for x in transforms},
+        notes=[*results.attrs["notes"], *attrs["notes"], *unassessed, *_suspects(rally, scores)[1]],
     )
 
 
@@ -131,10 +117,8 @@ def statistics(
     """What the scores say, and with them the embeddings and the gate's findings where known."""
     population, checks = scores.population, pd.DataFrame() if checks is None else checks
     resampling = Resampling(settings.resamples, settings.seed, workers)
-    gallery, weighting = (
-        gallery_sizes(settings.gallery, population),
-        Weighting(settings.alpha, settings.beta),
-    )
+    gallery = gallery_sizes(settings.gallery, population)
+    weighting = Weighting(settings.alpha, settings.beta)
     subsets = range(len(population.subsets))
 
     def of_subset(subset: int) -> Values:
@@ -161,10 +145,7 @@ def statistics(
         "names_subjects": scores.names_subjects,
         "is_directed": scores.is_directed,
         "by": list(population.levels),
-        "alpha": settings.alpha,
-        "beta": settings.beta,
-        "resamples": int(settings.resamples),
-        "seed": int(settings.seed),
+        **{name: np.asarray(getattr(settings, name)).item() for name in _RECORDED},
         "notes": notes_on([View(scores, scores.original, subset) for subset in subsets]),
     }
     if gallery is not None:
@@ -211,11 +192,8 @@ def _dataset(values: Values, scores: Scores, checks: list[str]) -> xr.Dataset:
         "check": checks,
     }
     coords: dict[str, Any] = {dim: np.array(names, object) for dim, names in words.items()}
-    coords |= {
-        "score": sign * scores.scale.edges[::COARSENING][shown],
-        "rank": list(RANKS),
-        "discard": DISCARDS,
-    }
+    coords |= {"score": sign * scores.scale.edges[::COARSENING][shown]}
+    coords |= {"rank": list(RANKS), "discard": DISCARDS}
     variables = {}
     for name, spec in RESULTS.items():
         if name in values:

@@ -12,7 +12,7 @@ from evenmatch.matchers import Matcher
 from evenmatch.rally import embeddings_of, pairs_of, population_of
 from evenmatch.scoring.embedded import score_embeddings, variants_of
 from evenmatch.scoring.listed import score_listed
-from evenmatch.scoring.protocols import Compare, InRally, compared, scored_pairs
+from evenmatch.scoring.protocols import Compare, compared, in_rally, scored_pairs
 from evenmatch.scoring.reductions import ORIGINAL, Scale, Scores
 from evenmatch.scoring.thresholds import OperatingPoints
 from evenmatch.workers import Workers
@@ -41,16 +41,15 @@ def score(
         from evenmatch.stages.fit import fitted_on_it
 
         flattered = fitted_on_it(rally, transforms)
-    if isinstance(scorer, Comparisons):
-        scale = Scale.spanning(
-            scorer.lowest, scorer.highest, are_distances=rally.attrs["distances"]
-        )
-        listed = InRally(scorer, rally["manifest_place"].values, population.subject)
-        return score_listed(listed, population, points, scale)
     if scorer:
-        with compared(_comparing(rally, scorer, workers), population, pairs) as made:
-            scale = Scale.spanning(made.lowest, made.highest, are_distances=False)
-            return score_listed(made, population, points, scale)
+        if isinstance(scorer, Matcher):
+            listed = compared(_comparing(rally, scorer, workers), population, pairs)
+            place, are_distances = np.arange(len(population)), False
+        else:
+            listed, place = scorer, rally["manifest_place"].values
+            are_distances = rally.attrs["distances"]
+        scale = Scale.spanning(listed.lowest, listed.highest, are_distances=are_distances)
+        return score_listed(in_rally(listed, place, population.subject), population, points, scale)
 
     variants = variants_of(embeddings_of(rally), transforms, workers)
     if transforms and points.wants_match:
@@ -71,11 +70,10 @@ def exported(
     """The original's scores, on their own scale: `all`, the `mated` ones, or the `errors`."""
     population, original = scores.population, scores.original
     if which == "all" and isinstance(scorer, Comparisons):
-        yield from InRally(scorer, rally["manifest_place"].values, population.subject).chunks()
+        yield from in_rally(scorer, rally["manifest_place"].values, population.subject).chunks()
     elif which == "all":
-        chunks = scored_pairs(
-            _comparing(rally, scorer, workers), population_of(rally), pairs_of(rally)
-        )
+        compare = _comparing(rally, scorer, workers)
+        chunks = scored_pairs(compare, population_of(rally), pairs_of(rally))
         yield from (chunk.only(np.isfinite(chunk.score)) for chunk in chunks)
     else:
         threshold = original.threshold[0, 0] if which == "errors" else np.inf

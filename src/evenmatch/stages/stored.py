@@ -23,30 +23,26 @@ from evenmatch.variables import EMBEDDINGS, QUALITY, RALLY, SCORES, described
 _OF_A_RALLY = {"samples": None, "quality": QUALITY, "embeddings": EMBEDDINGS}  # None: all there is
 # Variables of a kind share one array, since users name some of them, and each array takes time.
 _TABLES = {"cell": "column", "value": "measure"}
+_HEX, _UNHEX = np.frompyfunc(bytes.hex, 1, 1), np.frompyfunc(bytes.fromhex, 1, 1)
 _PEOPLE = [field.name for field in fields(Population) if field.name in SCORES]
 _OF_A_LIST = [field.name for field in fields(Scores) if field.name in SCORES]
 _ARRAYS = [field.name for field in fields(Reductions) if field.name in SCORES]
-_SEARCHES = [field.name for field in fields(Searches)]
-_PAIRS = ("mated", "tail", "drawn")
+_SEARCHES = Searches._fields
+_PAIRS, _FACTS = ("mated", "tail", "drawn"), ("names_subjects", "notes", "is_fitting_set")
 
 
 def save_rally(rally: xr.Dataset, stage: str, location: str) -> None:
     """Store what one stage added."""
     own = _OF_A_RALLY[stage]
-    part = {str(n): v for n, v in rally.variables.items() if own is None or n in own}
+    part: Any = {name: one for name, one in rally.variables.items() if not own or name in own}
     if "template" in part:
-        part["template"] = xr.Variable("sample", [*map(bytes.hex, part["template"].values)]).astype(
-            object
-        )
+        part["template"] = RALLY["template"].holding(_HEX(part["template"].values))
     texts = [name for name, one in part.items() if one.dims == ("sample",) and one.dtype == object]
-    for (table, dim), names in zip(
-        _TABLES.items(), (texts, [n for n in MEASURES if n in part]), strict=True
-    ):
+    packed = texts, [name for name in MEASURES if name in part]
+    for (table, dim), names in zip(_TABLES.items(), packed, strict=True):
         if names:
-            part[table] = xr.Variable(
-                ("sample", dim), np.transpose([part.pop(n).values for n in names])
-            )
-            part[dim] = xr.Variable(dim, np.array(names, object))
+            part[table] = ("sample", dim), np.transpose([part.pop(name).values for name in names])
+            part[dim] = dim, np.array(names, object)
     datasets.save(xr.Dataset(part, attrs={} if own else rally.attrs), f"{location}/{stage}.zarr")
 
 
@@ -78,7 +74,7 @@ def _unpacked(part: xr.Dataset) -> dict[str, object]:
     if "verdict" in arrays:  # its name in format 1
         arrays["passed"] = arrays.pop("verdict")
     if "template" in arrays:
-        arrays["template"] = np.array([*map(bytes.fromhex, arrays["template"])], object)
+        arrays["template"] = _UNHEX(arrays["template"])
     return {n: RALLY[n].holding(x) if n in RALLY else ("sample", x) for n, x in arrays.items()}
 
 
@@ -93,10 +89,8 @@ def _from_format_1(rally: xr.Dataset, facts: dict) -> xr.Dataset:
     """It stored neither who was compliant nor what made the templates."""
     if "passed" in rally:
         rally = rally.assign(described(RALLY, is_compliant=compliance(checks_of(rally))))
-    identity = np.full(
-        rally.sizes["sample"], facts.get("networks", {}).get("fingerprint", ""), object
-    )
-    return rally.assign(described(RALLY, identity=identity))
+    identity = facts.get("networks", {}).get("fingerprint", "")
+    return rally.assign(identity=xr.full_like(rally["identity"], identity))
 
 
 def save_scores(scores: Scores, location: str) -> None:
@@ -119,7 +113,7 @@ def save_scores(scores: Scores, location: str) -> None:
         "points": [scores.points.targets, scores.points.thresholds],
         "is_matched": scores.points.is_matched,
         "scale": asdict(scores.scale),
-        **{name: getattr(scores, name) for name in ("names_subjects", "notes", "is_fitting_set")},
+        **{name: getattr(scores, name) for name in _FACTS},
     }
     datasets.save(xr.Dataset(described(SCORES, **arrays), attrs=attrs), f"{location}/scores.zarr")
 
@@ -127,9 +121,7 @@ def save_scores(scores: Scores, location: str) -> None:
 def load_scores(location: str) -> Scores:
     stored = datasets.load(f"{location}/scores.zarr")
     attrs: Any = {"is_matched": False, "is_fitting_set": False} | stored.attrs  # new in format 2
-    arrays: Any = {
-        str(n).replace("spots_", "drawn_"): x.values for n, x in stored.variables.items()
-    }
+    arrays: Any = {str(n).replace("spots", "drawn"): x.values for n, x in stored.variables.items()}
 
     def pairs(name: str, variant: int) -> Pairs:
         ends = np.cumsum([0, *arrays[f"{name}_count"]])
@@ -141,18 +133,11 @@ def load_scores(location: str) -> Scores:
         own: Any = {n: arrays[n][variant] for n in _ARRAYS} | {n: pairs(n, variant) for n in _PAIRS}
         return Reductions(**own, searches=Searches(*found) if found else None)
 
-    population = Population(
-        **{name: arrays[name] for name in _PEOPLE if name in arrays},
-        cohorts=attrs["cohorts"],
-        levels=dict(attrs["levels"]),
-        notes=attrs["population_notes"],
-    )
+    people = {name: arrays[name] for name in _PEOPLE if name in arrays}
+    people |= {"cohorts": attrs["cohorts"], "levels": dict(attrs["levels"])}
+    population = Population(**people, notes=attrs["population_notes"])
     targets, thresholds = map(tuple, attrs["points"])
-    return Scores(
-        population,
-        OperatingPoints(targets, thresholds, is_matched=attrs["is_matched"]),
-        Scale(**attrs["scale"]),
-        {name: reductions(place) for place, name in enumerate(attrs["variants"])},
-        **{name: attrs[name] for name in ("names_subjects", "notes", "is_fitting_set")},
-        **{name: arrays[name] for name in _OF_A_LIST if name in arrays},
-    )
+    points = OperatingPoints(targets, thresholds, is_matched=attrs["is_matched"])
+    variants = {name: reductions(place) for place, name in enumerate(attrs["variants"])}
+    rest = {n: attrs[n] for n in _FACTS} | {n: arrays[n] for n in _OF_A_LIST if n in arrays}
+    return Scores(population, points, Scale(**attrs["scale"]), variants, **rest)

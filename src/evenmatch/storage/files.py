@@ -152,7 +152,9 @@ def fingerprint(*parts: Any) -> str:
 
     def plain(value: Any) -> Any:
         if hasattr(value, "data_vars"):
-            return {name: array.values for name, array in value.variables.items()}, value.attrs
+            return dict(value.variables), value.attrs
+        if hasattr(value, "dims"):
+            return value.data
         if hasattr(value, "model_dump"):
             return value.model_dump(mode="json")
         if is_dataclass(value):

@@ -1,22 +1,18 @@
 """Work on photos, kept by the digest of each photo."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
+from evenmatch.errors import InputError
 from evenmatch.storage import files
 from evenmatch.workers import Workers
 
 FOLDER = "photos"
 _MOST_BYTES = 2**30
-_UNREADABLE = (
-    FileNotFoundError,
-    IsADirectoryError,
-    NotADirectoryError,
-    PermissionError,
-    ValueError,
-)
+_UNREADABLE = FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError, ValueError
 
 
 class Entry(NamedTuple):
@@ -29,16 +25,13 @@ def photo_digests(locations: Sequence[str], workers: Workers) -> list[str]:
     """Blank for a photo that cannot be opened."""
 
     def of(location: str) -> str:
-        try:
-            return files.digest_of(read_photo(location))
-        except _UNREADABLE:
-            return ""
+        with suppress(*_UNREADABLE):
+            return location and files.digest_of(read_photo(location))
+        return ""
 
-    batches = [locations[start : start + 256] for start in range(0, len(locations), 256)]
-    done = workers.run_here(
-        lambda batch: [of(one) if one else "" for one in batch], batches, "Reading photos"
-    )
-    return [digest for batch in done for digest in batch]
+    jobs = [locations[start : start + 256] for start in range(0, len(locations), 256)]
+    done = workers.run_here(lambda some: [*map(of, some)], jobs, "Reading photos")
+    return [digest for some in done for digest in some]
 
 
 def forget_photos(store: str, subject: str, digests: Collection[str], *, is_dry_run: bool) -> int:
@@ -56,17 +49,18 @@ def forget_photos(store: str, subject: str, digests: Collection[str], *, is_dry_
     return count
 
 
-def read_photo(location: str) -> bytes:
+def read_photo(location: str, digest: str = "") -> bytes:
     system, path = files.filesystem(location)
     with system.open(path) as file:
-        return bytes(file.read(min(system.size(path), _MOST_BYTES)))
+        content = bytes(file.read(min(system.size(path), _MOST_BYTES)))
+    if digest and files.digest_of(content) != digest:
+        raise InputError(f"{location} changed during the run. Run again.")
+    return content
 
 
 def read_entries(folder: str) -> dict[str, Entry]:
-    names = [name for name in files.listing(folder) if name.endswith(".npz")]
-    return {
-        key: entry for name in names for key, entry in _read_entries(f"{folder}/{name}").items()
-    }
+    parts = [f"{folder}/{name}" for name in files.listing(folder) if name.endswith(".npz")]
+    return {key: entry for part in parts for key, entry in _read_entries(part).items()}
 
 
 def write_entries(folder: str, entries: dict[str, Entry]) -> None:
@@ -78,9 +72,7 @@ def _read_entries(location: str) -> dict[str, Entry]:
         return {}
     contents = np.split(part["content"], part["size"].cumsum()[:-1])
     rows = zip(part["text"].tolist(), contents, strict=True)
-    return {
-        key: Entry(subject, status, content.tobytes()) for (key, subject, status), content in rows
-    }
+    return {key: Entry(subject, status, x.tobytes()) for (key, subject, status), x in rows}
 
 
 def _write(location: str, entries: dict[str, Entry]) -> None:

@@ -46,9 +46,7 @@ class Store:
         if (found := files.read_json(marker)) is not None:
             refuse_newer(found, self.root)
         elif any(not name.startswith("evenmatch-store.json") for name in files.listing(self.root)):
-            raise InputError(
-                f"{self.root} holds files that evenmatch did not write. Name another folder."
-            )
+            raise InputError(f"{self.root} holds files that evenmatch did not write. Name another.")
         else:
             files.write_json(marker, {"format": FORMAT})
 
@@ -137,9 +135,7 @@ def checksum(location: str) -> int:
 
 
 def checksums(location: str) -> dict[str, int]:
-    names = [
-        name for name in files.listing(location) if name.split("/")[0] not in (DONE, PENDING, PARTS)
-    ]
+    names = [x for x in files.listing(location) if x.split("/")[0] not in (DONE, PENDING, PARTS)]
     with ThreadPoolExecutor(4) as pool:
         sums = pool.map(checksum, [f"{location}/{name}" for name in names])
         return dict(zip(names, sums, strict=True))

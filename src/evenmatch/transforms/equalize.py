@@ -7,11 +7,12 @@ import numpy as np
 from scipy import optimize, sparse
 from scipy.special import expit, log_softmax, softmax
 
+from evenmatch.scoring.cosines import dots_of
 from evenmatch.scoring.thresholds import largest
 from evenmatch.transforms.correction import Classifier, Correction, Offset
 from evenmatch.transforms.folds import Folds, both_ways
 from evenmatch.transforms.people import People, place_in_run
-from evenmatch.transforms.vectors import paired, principal
+from evenmatch.transforms.vectors import principal
 
 # These were chosen by cross-validation on fitting subjects.
 _SHRINKAGE = 0.1  # of the pooled covariance, toward a sphere
@@ -72,9 +73,8 @@ def equalize(
     fmr = folds.telling_fmr(target_fmr)
     threshold, strict = (largest(scores, int(len(scores) * f)) for f in (fmr, target_fmr))
     centre, deviation = float(scores.mean()), max(float(scores.std()), 1e-6)
-    everything = _Tail(
-        (scores - threshold) / deviation, folds.pairs, softmax(densities / temperature, 1), cohort
-    )
+    memberships = softmax(densities / temperature, 1)
+    everything = _Tail((scores - threshold) / deviation, folds.pairs, memberships, cohort)
     cohorts = len(people.cohort_sizes)
     expected = folds.cell_pairs * fmr
     table = np.zeros((cohorts, cohorts))
@@ -86,10 +86,8 @@ def equalize(
     stretch = np.clip((strict - centre) / max(threshold - centre, 1e-6), 1, 2)
     table = table * deviation * stretch
     mirrors = _mirrors(people.dimensions, cohorts, rng)
-    return [
-        replace(base, offset=Offset(classifier, temperature, table, mirrors))
-        for base, classifier in zip(bases, classifiers, strict=True)
-    ]
+    offsets = (Offset(classifier, temperature, table, mirrors) for classifier in classifiers)
+    return [replace(base, offset=one) for base, one in zip(bases, offsets, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +100,7 @@ class _Tail:
     cohort: np.ndarray  # for each member
 
     def shifted(self, table: np.ndarray) -> np.ndarray:
-        return self.margin + paired(self.memberships @ table, self.memberships, self.pairs)
+        return self.margin + dots_of(self.memberships @ table, self.memberships, *self.pairs)
 
     def highest(self, table: np.ndarray, most: np.ndarray) -> "_Tail":
         """The `most[a, b]` highest pairs whose first member is of cohort a, and second of b."""
@@ -132,10 +130,8 @@ class _Tail:
                 (slope, self.pairs[1], row_starts), shape=(members, members)
             )
             gradient = self.memberships.T @ (by_members @ self.memberships)
-            return (
-                (weight * excess**2).sum() + _RIDGE * (table**2).mean(),
-                ((gradient + gradient.T) / 2 + 2 * _RIDGE * table / table.size).ravel(),
-            )
+            gradient = (gradient + gradient.T) / 2 + 2 * _RIDGE * table / table.size
+            return (weight * excess**2).sum() + _RIDGE * (table**2).mean(), gradient.ravel()
 
         options = {"maxiter": 40, "ftol": 1e-6}
         best = optimize.minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=options)

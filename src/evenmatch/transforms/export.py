@@ -1,13 +1,14 @@
 """A correction as an ONNX network, to stand behind the recogniser."""
 
+from typing import Any
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from evenmatch.transforms.correction import SHORTEST, SIDES, Correction, Offset
 
-_OPSET = 13
-_IR_VERSION = 7  # of the same age as the opset, so that older runtimes load it
+_OPSET = 13  # with the oldest IR version that has it, so that older runtimes load the network
 
 
 class _Graph:
@@ -20,10 +21,8 @@ class _Graph:
     def __call__(self, operator: str, *inputs: str | np.ndarray, axis: int | None = None) -> str:
         names = [one if isinstance(one, str) else self._constant(one) for one in inputs]
         output = f"{operator}_{len(self.nodes)}"
-        if operator.startswith("Reduce"):
-            self.nodes.append(helper.make_node(operator, names, [output], axes=[axis]))
-        else:
-            self.nodes.append(helper.make_node(operator, names, [output], axis=axis))
+        along: Any = {"axes": [axis]} if operator.startswith("Reduce") else {"axis": axis}
+        self.nodes.append(helper.make_node(operator, names, [output], **along))
         return output
 
     def _constant(self, array: np.ndarray) -> str:
@@ -56,20 +55,11 @@ def network(correction: Correction, facts: dict[str, str]) -> onnx.ModelProto:
     def rows(name: str, columns: int) -> onnx.ValueInfoProto:
         return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["samples", columns])
 
-    graph = helper.make_graph(
-        node.nodes
-        + [helper.make_node("Identity", [last], [name]) for name, last in outputs.items()],
-        "evenmatch_transform",
-        [rows("embeddings", dimensions)],
-        [rows(name, width) for name in outputs],
-        node.constants,
-    )
-    model = helper.make_model(
-        graph,
-        opset_imports=[helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION,
-        producer_name="evenmatch",
-    )
+    node.nodes += [helper.make_node("Identity", [last], [name]) for name, last in outputs.items()]
+    ends = [rows("embeddings", dimensions)], [rows(name, width) for name in outputs]
+    graph = helper.make_graph(node.nodes, "evenmatch_transform", *ends, node.constants)
+    opsets = [helper.make_opsetid("", _OPSET)]
+    model = helper.make_model_gen_version(graph, opset_imports=opsets, producer_name="evenmatch")
     helper.set_model_props(model, facts)
     return model
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from numbers import Integral, Real
 
 import numpy as np
 
 from evenmatch import limits
-from evenmatch.errors import InputError, suggest
+from evenmatch.errors import InputError, require_number, suggest
 from evenmatch.population import LEAST_SUBJECTS, Population
 from evenmatch.scoring.thresholds import allowed_false_matches
 from evenmatch.transforms import linear
@@ -46,23 +45,19 @@ def fit_transform(
             f"are {is_summarised.sum()}. Group by other columns, or add subjects."
         )
     people = samples.people(is_summarised[population.cohort])
-    others = (
-        None if mated is None else _mated_people(Labelled.of(*mated, people.dimensions), samples)
-    )
+    others = mated and _mated_people(Labelled.of(*mated, people.dimensions), samples)
 
     rng = np.random.default_rng(seed)
     clustering = linear.clustering_table(people, shuffles, rng)
     how = METHODS[method]
     folds = Folds.draw(people, rng, folds=how.folds, pairs_wanted=how.false_matches / target_fmr)
-    candidates = how.candidates(Fitting(folds, clustering, target_fmr, rng))
+    candidates = how.candidates(fitting := Fitting(folds, clustering, float(target_fmr), rng))
     cohorts = tuple(np.array(population.cohorts, object)[is_summarised])
     blocks = Folds.blocks(others, rng) if others and others.mated_pairs.size else None
-    original, *tried = try_candidates(candidates, folds, blocks, cohorts, float(target_fmr), seed)
+    original, *tried = try_candidates(candidates, fitting, blocks, cohorts, seed)
     # The folds meet each of the fitting set's own mated pairs several times, or not at all.
     pairs = [one.mated_pairs.shape[1] for one in (people, others) if one]
-    misses = [
-        np.nan_to_num(one.fnmr[0]) * n for one, n in zip(original.evidence, pairs, strict=False)
-    ]
+    misses = [np.nan_to_num(x.fnmr[0]) * n for x, n in zip(original.evidence, pairs, strict=False)]
     selection = Selection(original, tried, fnmr_budget, misses)
     chosen = selection.choose(may_decline=how.may_decline)
 
@@ -70,6 +65,7 @@ def fit_transform(
     removed = correction.directions[correction.gains == 0]
     is_gentle = chosen.candidate.is_gentle
     is_supported = allowed_false_matches(target_fmr, folds.distinct_pairs) > 0
+    advice = advise(chosen.evidence, budget=fnmr_budget, is_gentle=is_gentle)
     return Transform(
         method=method,
         chosen=chosen.candidate.name,
@@ -81,11 +77,7 @@ def fit_transform(
         fnmr_budget=float(fnmr_budget),
         is_gentle=is_gentle,
         evidence=tuple(chosen.evidence),
-        advice=(
-            declining(_why_none(selection))
-            if chosen is original
-            else advise(chosen.evidence, budget=fnmr_budget, is_gentle=is_gentle)
-        ),
+        advice=declining(_why_none(selection)) if chosen is original else advice,
         fitting_notes=tuple(_notes(folds, chosen, target_fmr, is_supported=is_supported)),
         candidates=selection.table(chosen),
         clustering=clustering.assign(is_removed=((people.axes @ removed.T) ** 2).sum(axis=1) > 0.5),
@@ -106,10 +98,8 @@ def _why_none(selection: Selection) -> str:
     if not selection.is_unfair:
         return "Among the fitting subjects, the cohorts' FMRs differ by no more than chance."
     if any(map(selection.helps, selection.tried)):
-        return (
-            f"None that helps is known to keep FNMR within {selection.budget:g} times the "
-            "original's."
-        )
+        within = f"within {selection.budget:g} times the original's"
+        return f"None that helps is known to keep FNMR {within}."
     return "None that was tried lowers GARBE beyond chance and spares the worst cohort."
 
 
@@ -131,19 +121,11 @@ def _notes(folds: Folds, chosen: Tried, target_fmr: float, *, is_supported: bool
         )
 
 
-def _check_settings(
-    method: str, target_fmr: float, budget: float, shuffles: int, seed: int
-) -> None:
+def _check_settings(method: str, fmr: float, budget: float, shuffles: int, seed: int) -> None:
     if str(method) not in METHODS:
         raise InputError(f"method: there is no {method!r}. {suggest(str(method), METHODS)}")
-    if not (isinstance(target_fmr, Real) and 1e-12 <= target_fmr < 1):
-        raise InputError(f"target_fmr: expected one rate between 0 and 1, got {target_fmr!r}.")
-    if not (isinstance(budget, Real) and 1 <= budget < np.inf):
-        raise InputError(
-            f"fnmr_budget: expected a ratio of at least 1, as in 1.25; got {budget!r}."
-        )
-    if not (isinstance(shuffles, Integral) and shuffles >= 100):
-        raise InputError(f"shuffles: a 99th percentile needs at least 100, got {shuffles!r}.")
+    require_number("target_fmr", fmr, 1e-12, 1 - 1e-12)
+    require_number("fnmr_budget", budget, 1.0)
+    require_number("shuffles", shuffles, 100)  # for a 99th percentile
     limits.SHUFFLES.enforce(shuffles, "shuffles")
-    if not (isinstance(seed, Integral) and seed >= 0):
-        raise InputError(f"seed: expected a whole number from 0 up, got {seed!r}.")
+    require_number("seed", seed, 0)

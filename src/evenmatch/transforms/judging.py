@@ -1,15 +1,14 @@
 """What each candidate correction gains and costs on unseen people, and which to choose."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from evenmatch.inputs.comparisons import Chunk
+from evenmatch.inputs.comparisons import Chunk, Listed
 from evenmatch.measures.intervals import ENDS, Values
 from evenmatch.measures.resampling import Resampling
-from evenmatch.measures.summaries import Weighting
 from evenmatch.measures.verification import Point, Verification
 from evenmatch.measures.view import View
 from evenmatch.population import CROSS_VALIDATION, MATED_CHECK, UNLABELLED, Population
@@ -18,9 +17,10 @@ from evenmatch.scoring.reductions import ORIGINAL, Scale, Scores
 from evenmatch.scoring.thresholds import OperatingPoints
 from evenmatch.transforms.correction import Correction
 from evenmatch.transforms.folds import Folds
-from evenmatch.transforms.methods import Candidate
+from evenmatch.transforms.methods import Candidate, Fitting
 from evenmatch.verdicts.advice import Evidence
 from evenmatch.verdicts.limits import NOT_MET
+from evenmatch.workers import Workers
 
 _RESAMPLES = 200
 _UNFAIR = 0.01  # the p-value below which there is something to correct
@@ -42,55 +42,29 @@ class Tried:
     evidence: list[Evidence]  # the cross-validation's, then the mated dataset's
 
 
-@dataclass(frozen=True, eq=False)
-class _FoldScores:
-    """The folds' pairs as a list of scores, so that they are measured as any audit is."""
-
-    folds: Folds
-    scores: tuple[np.ndarray, np.ndarray]
-    names_subjects: bool = True
-    tally: Mapping[str, int] = field(default_factory=dict)
-
-    def chunks(self) -> Iterator[Chunk]:
-        kinds = zip(
-            (self.folds.pairs, self.folds.mated_pairs), self.scores, (False, True), strict=True
-        )
-        for pairs, scores, is_mated in kinds:
-            yield Chunk(pairs[0], pairs[1], scores, np.full(len(scores), is_mated))
-
-    def failures(self) -> Iterator[Chunk]:
-        return iter(())
-
-
 def try_candidates(
     candidates: Sequence[Candidate],
-    folds: Folds,
+    fitting: Fitting,
     mated: Folds | None,
     cohorts: Sequence[str],
-    target_fmr: float,
     seed: int,
 ) -> list[Tried]:
     """Every candidate meets the same pairs and resamples. The first is no correction."""
-    resampling, loose = Resampling(_RESAMPLES, seed), folds.telling_fmr(target_fmr)
-    by_fold, points = (
-        [x.corrections[:-1] for x in candidates],
-        OperatingPoints.of([target_fmr, loose]),
-    )
-    own = _measured(
-        CROSS_VALIDATION, folds, _population(folds, cohorts, loose), by_fold, points, resampling
-    )
+    folds, target, resampling = fitting.folds, fitting.target_fmr, Resampling(_RESAMPLES, seed)
+    by_fold, loose = [x.corrections[:-1] for x in candidates], folds.telling_fmr(target)
+    own = _scores(folds, _population(folds, cohorts, loose), by_fold, [target, loose])
     tried = []
-    for candidate, found in zip(candidates, own, strict=True):
+    for candidate, found in zip(
+        candidates, _measured(CROSS_VALIDATION, own, resampling), strict=True
+    ):
         (at_target, cost), (fairness, gain) = found[0], found[-1]
-        seen = replace(
-            cost, garbe=gain.garbe, garbe_change=gain.garbe_change, worst_fmr=gain.worst_fmr
-        )
-        tried.append(Tried(candidate, float(at_target["threshold"]), fairness, [seen]))
+        gained = {name: getattr(gain, name) for name in ("garbe", "garbe_change", "worst_fmr")}
+        evidence = [replace(cost, **gained)]
+        tried.append(Tried(candidate, float(at_target["threshold"]), fairness, evidence))
     if mated is not None:
         whole = [[one.correction] * len(mated.held_out) for one in candidates]
-        members, points = _population(mated, ["all"], 1), OperatingPoints.of(target_fmr)
-        others = _measured(MATED_CHECK, mated, members, whole, points, resampling)
-        for one, [(_, seen)] in zip(tried, others, strict=True):
+        others = _scores(mated, _population(mated, ["all"], 1), whole, [target])
+        for one, [(_, seen)] in zip(tried, _measured(MATED_CHECK, others, resampling), strict=True):
             one.evidence.append(seen)
     return tried
 
@@ -99,40 +73,46 @@ def _population(folds: Folds, cohorts: Sequence[str], fmr: float) -> Population:
     """In a cohort too small to expect an error, a single one would outweigh all the rest."""
     is_telling = folds.cell_pairs.diagonal() * fmr >= _TELLING_ERRORS
     is_telling |= is_telling.sum() < 2
-    names = [
-        name if is_kept else UNLABELLED for name, is_kept in zip(cohorts, is_telling, strict=True)
-    ]
+    names = np.where(is_telling, np.array(cohorts, object), UNLABELLED).tolist()
     cohort, is_in = folds.people.subject_cohort, np.ones(len(folds.subject), bool)
     return Population(folds.subject, np.arange(len(cohort)), cohort, names, {}, is_in)
 
 
-def _measured(
-    role: str,
+def _scores(
     folds: Folds,
     members: Population,
     corrections: Sequence[Sequence[Correction]],
-    points: OperatingPoints,
-    resampling: Resampling,
-) -> list[list[tuple[Values, Evidence]]]:
-    """For each candidate and operating point, its values and how they compare with the first's."""
+    fmrs: list[float],
+) -> Scores:
+    """The folds' pairs as a list of scores, so that they are measured as any audit's are."""
 
     def score(by_fold: Sequence[Correction]) -> Scores:
-        return score_listed(_FoldScores(folds, folds.scores(by_fold)), members, points, Scale())
+        kinds = zip(
+            (folds.pairs, folds.mated_pairs), folds.scores(by_fold), (False, True), strict=True
+        )
+        chunks = [
+            Chunk(x[0], x[1], some, np.full(len(some), is_mated)) for x, some, is_mated in kinds
+        ]
+        return score_listed(Listed(chunks.copy), members, OperatingPoints.of(fmrs), Scale())
 
     # The first finds the pairs, which the others then share.
-    scored = [score(corrections[0]), *resampling.workers.run_here(score, corrections[1:])]
+    scored = [score(corrections[0]), *Workers().run_here(score, corrections[1:])]
     variants = {str(k) if k else ORIGINAL: one.original for k, one in enumerate(scored)}
-    scores = replace(scored[0], variants=variants)
-    audits = (
-        Verification(View(scores, one, 0, resampling), Weighting()) for one in variants.values()
-    )
-    found = [[audit.point(place) for place in range(len(points))] for audit in audits]
+    return replace(scored[0], variants=variants)
+
+
+def _measured(role: str, scores: Scores, draws: Resampling) -> list[list[tuple[Values, Evidence]]]:
+    """For each candidate and operating point, its values and how they compare with the first's."""
+    audits = (Verification(View(scores, one, 0, draws)) for one in scores.variants.values())
+    found = [[*map(audit.point, range(len(scores.points)))] for audit in audits]
 
     def compared(before: Point, after: Point) -> tuple[Values, Evidence]:
-        values, chosen = after.values | after.changes(before), after.errors.view.is_summarised
-        return values, Evidence.of(
-            _PEOPLE[role], role, before.values, values, members.cohorts, chosen
-        )
+        values = after.values | after.changes(before)
+        who = {
+            "cohort": scores.population.cohorts,
+            "is_summarised": after.errors.view.is_summarised,
+        }
+        return values, Evidence.of(_PEOPLE[role], role, before.values, values | who)
 
     return [list(map(compared, found[0], one)) for one in found]
 
@@ -186,17 +166,10 @@ class Selection:
         return min(good or fallback, key=self.price)
 
     def table(self, chosen: Tried) -> pd.DataFrame:
-        return pd.DataFrame(
-            {
-                "name": one.candidate.name,
-                "rank": one.candidate.correction.rank,
-                **{name: float(one.fairness[name]) for name in ("garbe", "ineq", "ineq_within")},
-                "fnmr": self.costed(one).fnmr[1],
-                **{
-                    f"fnmr_ratio{end}": x
-                    for end, x in zip(ENDS, self.costed(one).cost, strict=True)
-                },
-                "is_chosen": one is chosen,
-            }
-            for one in (self.original, *self.tried)
-        )
+        def row(one: Tried) -> dict[str, object]:
+            costs = zip((f"fnmr_ratio{end}" for end in ENDS), self.costed(one).cost, strict=True)
+            found = {name: float(one.fairness[name]) for name in ("garbe", "ineq", "ineq_within")}
+            found |= {"fnmr": self.costed(one).fnmr[1], **dict(costs), "is_chosen": one is chosen}
+            return {"name": one.candidate.name, "rank": one.candidate.correction.rank, **found}
+
+        return pd.DataFrame(map(row, (self.original, *self.tried)))

@@ -31,13 +31,8 @@ def returning_subjects(
     b = Labelled.of(embeddings_b, population_b, a.embeddings.shape[1])
     faces_a, faces_b = a.people().centroids, b.people().centroids
     in_a, in_b = _standouts(faces_a, faces_b)
-    found = pd.DataFrame(
-        {
-            "subject_a": a.enrolled_ids[in_a],
-            "subject_b": b.enrolled_ids[in_b],
-            "score": (faces_a[in_a] * faces_b[in_b]).sum(axis=1),
-        }
-    )
+    found = pd.DataFrame({"subject_a": a.enrolled_ids[in_a], "subject_b": b.enrolled_ids[in_b]})
+    found["score"] = (faces_a[in_a] * faces_b[in_b]).sum(axis=1)
     found = found[found["subject_a"] != found["subject_b"]]
     return found.sort_values("score", ascending=False, ignore_index=True)
 

@@ -3,13 +3,26 @@
 import numpy as np
 import pandas as pd
 
-from evenmatch.measures.clustering import clustering_index
 from evenmatch.transforms.correction import SHORTEST, Correction
 from evenmatch.transforms.people import People, sums_by
 from evenmatch.transforms.vectors import principal
 
 _MOST_DAMPED = 64  # each costs the scoring pass one more column
-_SHUFFLES_AT_ONCE = 250
+_MOST_INDICATORS = 2**23  # elements of the membership matrix held at once
+
+
+def clustering_index(components: np.ndarray, cohort: np.ndarray) -> np.ndarray:
+    """Between-cohort over total variance of each column (Howard's equation 1).
+
+    `cohort` is one labelling (n,), giving (k,), or many (shuffles, n), giving (shuffles, k).
+    """
+    centred = components - components.mean(axis=0)
+    total = np.einsum("ij,ij->j", centred, centred)
+    is_member = cohort[..., None, :] == np.unique(cohort)[:, None]
+    sums = is_member.reshape(-1, len(centred)).astype(centred.dtype) @ centred
+    squares = sums.reshape(*is_member.shape[:-1], -1) ** 2
+    between = (squares / np.maximum(is_member.sum(axis=-1, keepdims=True), 1)).sum(axis=-2)
+    return between / np.where(total > 0, total, np.inf)
 
 
 def clustering_table(people: People, shuffles: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -17,9 +30,9 @@ def clustering_table(people: People, shuffles: int, rng: np.random.Generator) ->
     components = people.centroids @ people.axes.T
     cohort = people.subject_cohort.astype(np.uint8)
     coarse = components.astype(np.float32)  # ample for a percentile, and twice as quick
-    null = []
-    for done in range(0, shuffles, _SHUFFLES_AT_ONCE):
-        labellings = np.tile(cohort, (min(_SHUFFLES_AT_ONCE, shuffles - done), 1))
+    null, step = [], max(1, _MOST_INDICATORS // (len(people.cohort_sizes) * len(cohort)))
+    for done in range(0, shuffles, step):
+        labellings = np.tile(cohort, (min(step, shuffles - done), 1))
         null.append(clustering_index(coarse, rng.permuted(labellings, axis=1)))
     null_99 = np.percentile(np.concatenate(null), 99, axis=0).astype(float)
     return pd.DataFrame({"index": clustering_index(components, cohort), "null_99": null_99})

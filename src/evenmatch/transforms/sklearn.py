@@ -56,13 +56,9 @@ class TransformStep(TransformerMixin, BaseEstimator):
         ids = np.arange(len(X)) if subjects is None else np.asarray(subjects, object)
         if not cohorts.shape == ids.shape == (len(X),):
             raise InputError(f"y and subjects: expected one value for each of the {len(X)} rows.")
-        return fit_transform(
-            X,
-            populate(pd.DataFrame({"subject": ids, "cohort": cohorts}), ["cohort"]),
-            method=self.method,
-            target_fmr=self.target_fmr,
-            fnmr_budget=self.fnmr_budget,
-        )
+        people = populate(pd.DataFrame({"subject": ids, "cohort": cohorts}), ["cohort"])
+        settings = {name: getattr(self, name) for name in ("method", "target_fmr", "fnmr_budget")}
+        return fit_transform(X, people, **settings)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self.fitted is not None or hasattr(self, "transform_")

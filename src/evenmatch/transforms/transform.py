@@ -6,11 +6,12 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from hashlib import blake2b, sha256
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from evenmatch.errors import InputError
+from evenmatch.errors import InputError, blaming
 from evenmatch.population import MATED_CHECK
 from evenmatch.scoring.cosines import Rescoring
 from evenmatch.storage import files
@@ -119,49 +120,33 @@ class Transform:
             raise InputError(f"side: {self.method} takes 'probe' or 'reference', got {side!r}.")
         embeddings = as_embeddings(embeddings, self.dimensions)
         dtype = np.float32 if embeddings.dtype == np.float32 else np.float64
-        return np.concatenate(
-            [
-                self.correction.vectors(unit(embeddings[block]), side or "probe").astype(dtype)
-                for block in blocks(*embeddings.shape)
-            ]
-        )
+        units = (unit(embeddings[block]) for block in blocks(*embeddings.shape))
+        vectors = (self.correction.vectors(some, side or "probe") for some in units)
+        return np.concatenate([some.astype(dtype) for some in vectors])
 
     __call__ = apply
 
     def rescoring(self, embeddings: np.ndarray, norms: np.ndarray) -> Rescoring:
         """Its scores in terms of the original cosines. Measuring needs no leave from the budget."""
         embeddings = as_embeddings(embeddings, self.dimensions)
-        parts = [
-            self.correction.rescoring(embeddings[block] / norms[block, None])
-            for block in blocks(*embeddings.shape)
-        ]
+        units = (embeddings[block] / norms[block, None] for block in blocks(*embeddings.shape))
         return Rescoring(
-            np.concatenate([part.left for part in parts]),
-            np.concatenate([part.right for part in parts]),
-            np.concatenate([part.scale for part in parts]),
+            *map(np.concatenate, zip(*map(self.correction.rescoring, units), strict=True))
         )
 
     def validated(
         self, evidence: Sequence[Evidence], records: Sequence[dict] = (), threshold: float = np.nan
     ) -> "Transform":
         """Return it with held-out results on record, and the verdict that they lead to."""
-        advice, has_threshold = self.advice, not np.isnan(threshold)
+        known = self
         if evidence and self.chosen != "none":
-            advice = advise(
-                self.evidence, evidence, budget=self.fnmr_budget, is_gentle=self.is_gentle
-            )
-        return replace(
-            self,
-            advice=advice,
-            evidence=(*self.evidence, *evidence),
-            validation=[*self.validation, *json.loads(json.dumps(list(records)))],
-            threshold=float(threshold) if has_threshold else self.threshold,
-            fitting_notes=tuple(
-                note
-                for note in self.fitting_notes
-                if not (has_threshold and note.startswith(NO_THRESHOLD))
-            ),
-        )
+            how: Any = {"budget": self.fnmr_budget, "is_gentle": self.is_gentle}
+            known = replace(known, advice=advise(self.evidence, evidence, **how))
+        if not np.isnan(threshold):
+            notes = (note for note in self.fitting_notes if not note.startswith(NO_THRESHOLD))
+            known = replace(known, threshold=float(threshold), fitting_notes=tuple(notes))
+        validation = [*self.validation, *json.loads(json.dumps(list(records)))]
+        return replace(known, evidence=(*self.evidence, *evidence), validation=validation)
 
     def was_fitted_on(self, subject_ids: Iterable[object]) -> np.ndarray:
         return np.isin(self.fitting_set.of_ids(subject_ids), self.fitting_set.subjects)
@@ -200,19 +185,25 @@ class Transform:
 
 
 def load_transform(path: str | PathLike) -> Transform:
-    """Read what `Transform.save` wrote. Raises InputError for any other file."""
-    with archive.opened(Path(path)) as (facts, parts):
+    """Read what `Transform.save` wrote. Raises InputError for any other file.
+
+    >>> em.fit(embeddings, labels, by="group", method="svd").save("svd.npz")
+    >>> em.load_transform("svd.npz").method
+    'svd'
+    """
+    with blaming(f"{path}: cannot be read. It is not a transform file, or a damaged one"):
+        facts, arrays = archive.load(Path(path))
         facts = _from_format_1(facts) if facts.pop("format_version") == 1 else facts
         fingerprint, facts["advice"] = facts.pop("fingerprint"), Advice(**facts["advice"])
         facts["evidence"] = tuple(Evidence(**one) for one in facts["evidence"])
-        maths = parts["correction"]
-        if offset := maths.pop("offset", None):
-            maths["offset"] = Offset(Classifier(**offset.pop("classifier")), **offset)
         facts |= {name: pd.DataFrame(facts[name]) for name in _TABLES}
         facts |= {name: tuple(facts[name]) for name in ("cohorts", "fitting_notes")}
-        transform = Transform(
-            correction=Correction(**maths), fitting_set=FittingSet(**parts["footprint"]), **facts
-        )
+        maths = archive.under("correction", arrays)
+        if offset := archive.under("correction.offset", arrays):
+            classifier = Classifier(**archive.under("correction.offset.classifier", arrays))
+            maths["offset"] = Offset(classifier, **offset)
+        facts["fitting_set"] = FittingSet(**archive.under("footprint", arrays))
+        transform = Transform(correction=Correction(**maths), **facts)
         if transform.fingerprint != fingerprint:
             raise ValueError("its numbers do not match its fingerprint")
     return transform
@@ -224,16 +215,12 @@ def _from_format_1(facts: dict) -> dict:
     del facts["is_helpful"]
     is_gentle = not facts.pop("is_risky")
     cost = [ratio, ratio if ratio > budget else np.nan, np.nan]
-    evidence = [
-        Evidence("the fit's own measure, which was not at equal FMR", MATED_CHECK, cost=cost)
-    ]
+    measured_on = "the fit's own measure, which was not at equal FMR"
+    evidence = [Evidence(measured_on, MATED_CHECK, cost=cost)]
     advice = advise(evidence, budget=budget, is_gentle=is_gentle)
     if advice.verdict == UNDECIDED:
         advice = replace(advice, why="its cost was never measured at equal FMR, so audit it anew")
     if facts["chosen"] == "none":
         advice = declining("")
-    return facts | {
-        "is_gentle": is_gentle,
-        "advice": asdict(advice),
-        "evidence": map(asdict, evidence),
-    }
+    facts |= {"is_gentle": is_gentle, "advice": asdict(advice)}
+    return facts | {"evidence": map(asdict, evidence)}

@@ -42,14 +42,6 @@ def unit(rows: np.ndarray) -> np.ndarray:
     return rows / np.where((length > 0) & (length < np.inf), length, np.nan)[:, None]
 
 
-def paired(left: np.ndarray, right: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """left[i] @ right[j] for each column (i, j) of `pairs`."""
-    some = (pairs[:, block] for block in blocks(pairs.shape[1], left.shape[1]))
-    return np.concatenate(
-        [np.einsum("ij,ij->i", left.take(i, axis=0), right.take(j, axis=0)) for i, j in some]
-    )
-
-
 def principal(symmetric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues, largest first, and their eigenvectors as rows."""
     values, vectors = np.linalg.eigh(symmetric)

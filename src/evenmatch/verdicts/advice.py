@@ -34,39 +34,27 @@ class Evidence:
     is_per_subject: bool = False  # each subject weighs the same in FNMR
 
     @classmethod
-    def of(
-        cls,
-        dataset: str,
-        role: str,
-        before: Any,
-        after: Any,
-        cohorts: Sequence[str],
-        chosen: np.ndarray,
-    ) -> "Evidence":
+    def of(cls, dataset: str, role: str, before: Any, after: Any) -> "Evidence":
         """`before` and `after` give the results' variables by name, at one operating point."""
         if np.isnan(after["threshold"]):
             return cls(dataset, role)
+        cohorts, chosen = np.array(after["cohort"], object), after["is_summarised"]
         fnmr = "subject_fnmr" if after["has_dominant_subjects"] else "fnmr"
         change, low = after[f"{fnmr}_change"], after[f"{fnmr}_change_low"]
         # Any one of the cohorts may seem to be hurt by chance.
         widening = -ndtri(TAIL / max(chosen.sum(), 1)) / Z
         is_hurt = chosen & (len(cohorts) > 1) & (change > widening * (change - low))
-        sides = before, after
+        sides, within = (before, after), (before["fmr"].diagonal(), after["fmr"].diagonal())
         return cls(
             dataset,
             role,
             garbe=[float(one["garbe"]) for one in sides],
-            worst_fmr=[
-                float(np.fmax.reduce(one["fmr"].diagonal()[chosen], initial=np.nan))
-                for one in sides
-            ],
+            worst_fmr=[float(np.fmax.reduce(fmr[chosen], initial=np.nan)) for fmr in within],
             fnmr=[float(one[f"pooled_{fnmr}"]) for one in sides],
             garbe_change=[float(after[f"garbe_change{end}"]) for end in ENDS],
             cost=[float(after[f"fnmr_cost{end}"]) for end in ENDS],
             is_per_subject=bool(after["has_dominant_subjects"]),
-            hurt_cohorts=[
-                name for name, is_named in zip(cohorts, is_hurt, strict=True) if is_named
-            ],
+            hurt_cohorts=cohorts[is_hurt].tolist(),
         )
 
     @property
@@ -131,11 +119,8 @@ def advise(
 ) -> Advice:
     """The gain is read on the latest held-out rallies, or without any by cross-validation."""
     evidence = [*earlier, *new]
-    gains = (
-        [one for one in new if one.role == HELD_OUT]
-        or [one for one in earlier if one.role == HELD_OUT]
-        or [one for one in evidence if one.role == CROSS_VALIDATION]
-    )
+    choices = (new, HELD_OUT), (earlier, HELD_OUT), (evidence, CROSS_VALIDATION)
+    gains = next(filter(None, ([x for x in some if x.role == role] for some, role in choices)), [])
     harms = [one for one in gains if one.harms]
     harms += [one for one in evidence if one.role == FOLD and one.garbe_change[1] > 0]
     helps = [one for one in gains if one.helps]
@@ -150,10 +135,8 @@ def advise(
     elif harms:
         verdict, why = NOT_RECOMMENDED, "it makes false matches less even"
     elif is_unknown and not is_gentle:
-        verdict, why = (
-            NOT_RECOMMENDED,
-            "nothing bounds its cost in FNMR, and it could ruin recognition",
-        )
+        verdict = NOT_RECOMMENDED
+        why = "nothing bounds its cost in FNMR, and it could ruin recognition"
     elif not helps:
         verdict, why = UNDECIDED, "it is not shown to even out false matches"
     elif within == MET:
@@ -162,29 +145,22 @@ def advise(
         doubt = "may be over budget" if cost else "is unmeasured"
         verdict, why = UNDECIDED, f"it helps, but its cost in FNMR {doubt}"
 
-    said = [
-        one.gain_in_words() for one in (harms or helps or gains)[:1] if np.isfinite(one.garbe).all()
-    ]
+    shown = (harms or helps or gains)[:1]
+    said = [one.gain_in_words() for one in shown if np.isfinite(one.garbe).all()]
     said.append(cost.cost_in_words(budget) if cost else "Its cost in FNMR is unmeasured.")
     if hurt := [one for one in evidence if one.hurt_cohorts and one.role != FOLD]:
         names = dict.fromkeys(name for one in hurt for name in one.hurt_cohorts)
         why += f"; FNMR rises for {', '.join(names)}"
-        said += [
-            f"On {one.dataset}, FNMR rises beyond chance for {', '.join(one.hurt_cohorts)}."
-            for one in hurt
-        ]
+        for one in hurt:
+            cohorts = ", ".join(one.hurt_cohorts)
+            said.append(f"On {one.dataset}, FNMR rises beyond chance for {cohorts}.")
     return Advice(verdict, why, " ".join(said), within, cost.cost[0] if cost else np.nan)
 
 
 def declining(reason: str) -> Advice:
     """For a fit that chose to change nothing."""
-    return Advice(
-        NOT_RECOMMENDED,
-        "it found no correction worth making, and changes nothing",
-        reason,
-        MET,
-        1.0,
-    )
+    why = "it found no correction worth making, and changes nothing"
+    return Advice(NOT_RECOMMENDED, why, reason, MET, 1.0)
 
 
 def _vagueness(evidence: Evidence) -> tuple[float, float]:

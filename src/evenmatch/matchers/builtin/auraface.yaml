@@ -1,8 +1,0 @@
-name: auraface
-detector: {kind: yunet, file: face_detection_yunet_2023mar.onnx}
-recognizer:
-  file: auraface/glintr100.onnx
-  size: 112
-  channels: rgb
-  mean: 127.5
-  std: 127.5

@@ -1,8 +1,0 @@
-name: buffalo-l
-detector: {kind: yunet, file: face_detection_yunet_2023mar.onnx}
-recognizer:
-  file: buffalo_l/w600k_r50.onnx
-  size: 112
-  channels: rgb
-  mean: 127.5
-  std: 127.5
