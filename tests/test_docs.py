@@ -1,15 +1,19 @@
 """The examples in the docs run, and the reference tables are complete."""
 
+import doctest
+import inspect
 import re
 from pathlib import Path
 
 import pytest
 
+import evenmatch as em
 import oracle
 from evenmatch.catalog import schema as catalog
 from evenmatch.inputs.documents import read_document
-from evenmatch.variables import RESULTS
-from rallies import save_rally
+from evenmatch.quality import MEASURES
+from evenmatch.variables import RALLY, RESULTS
+from rallies import audit_of, read_csv, save_rally, write_rally
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "deployments/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -28,6 +32,31 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     for block in blocks(page, "python"):
         exec(block, names)
     assert len(names) > 1
+
+
+PUBLIC = [name for name in em.__all__ if inspect.isfunction(getattr(em, name))]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_each_public_function_has_an_example_that_runs(name, request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    embeddings, labels = write_rally("in")
+    if name.startswith("open_"):
+        request.getfixturevalue("cli")(audit_of("in"))
+    if name == "enrol":
+        data, models = map(request.getfixturevalue, ("data", "models"))
+        photos = read_csv(data / "london/manifest.csv").head(12)
+        photos.assign(path=f"{data}/london/" + photos["path"]).to_csv("photos.csv")
+        for file in models.iterdir():
+            Path(file.name).symlink_to(file)
+    given = {"em": em, "embeddings": embeddings, "labels": labels}
+    [examples] = doctest.DocTestFinder().find(getattr(em, name), globs=given)
+    outcome = doctest.DocTestRunner().run(examples)
+    assert outcome.attempted and not outcome.failed
+
+
+def test_the_version_is_the_changelogs_newest():
+    assert f"\n## {em.__version__}\n" in (ROOT / "CHANGELOG.md").read_text()[:40]
 
 
 def test_the_first_audit_can_be_followed(cli):
@@ -61,6 +90,8 @@ def test_the_results_page_has_every_variable():
         r"^(marginal_|mated_check_|old_threshold_|pooled_)+|(_low|_high|_chance|_p_value|_change)+$"
     )
     assert {re.sub(affixes, "", name) for name in set(RESULTS) - named} <= named
+    named = set(re.findall(r"`(\w+)`", (ROOT / "docs/python.md").read_text()))
+    assert set(RALLY) - set(MEASURES) <= named
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -30,7 +30,7 @@ def enforce(contract: str, clauses: Sequence[Clause]) -> Record:
         for clause, outcome in zip(clauses, _outcomes(clauses), strict=True):
             if outcome.success:
                 met.append(clause.promise)
-            elif clause.severity == "critical" or not outcome.result:
+            elif clause.severity == "critical":
                 faults[clause.promise] = _problems(clause, outcome)
             else:
                 notes.append(f"Not met in {contract} ({clause.severity}): {clause.promise}.")

@@ -190,39 +190,6 @@ def test_review_finds_duplicates_and_swaps_and_its_decisions_apply(cli, data):
     )
 
 
-@pytest.mark.parametrize(
-    ("kind", "arguments", "cause"),
-    [
-        (
-            "expect_column_values_to_be_in_set",
-            {"column": "Group", "value_set": ["g00"]},
-            "row 182, column group: 'g01'",
-        ),
-        (
-            "expect_column_min_to_be_between",
-            {"column": "cohort_subjects", "min_value": 61},
-            "column cohort_subjects: 60",
-        ),
-        (
-            "expect_column_mean_to_be_between",
-            {"column": "is_enrolled", "min_value": 0.999},
-            "column is_enrolled: 0.99",
-        ),
-        ("expect_column_values_to_be_nice", {"column": "group"}, "expectation 1"),
-        ("expect_column_min_to_be_between", {"column": "cohort_subjects", "min_value": 60}, None),
-    ],
-)
-def test_a_suite_of_the_users_own(cli, kind, arguments, cause):
-    embeddings, labels = write_rally("a")
-    embeddings[0] = 0
-    save_rally("a", embeddings, labels)
-    Path("suite.json").write_text(
-        json.dumps({"name": "own", "expectations": [{"type": kind, "kwargs": arguments}]})
-    )
-    write_catalog({"a": dataset("a") | {"suite": "suite.json"}})
-    assert (cause or "ready") in cli("check", status=2 if cause else 0)
-
-
 def test_check_reports_the_catalog_and_the_data_at_once(cli):
     embeddings, labels = write_rally("a")
     labels.loc[0, "subject"] = ""

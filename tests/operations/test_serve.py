@@ -29,6 +29,13 @@ pytestmark = pytest.mark.slow
 HOSTILE = "<img src=x onerror=alert(1)>"
 
 
+def log_in(page, url, password):
+    page.goto(f"{url}/v2/")
+    page.fill("input[type=password]", password)
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/dashboard*")
+
+
 def test_a_tick_picks_up_a_rally_and_the_ui_shows_it(tmp_path, home, page, monkeypatch):
     (tmp_path / "MARKED-PATH").mkdir()
     monkeypatch.chdir(tmp_path / "MARKED-PATH")
@@ -71,10 +78,7 @@ def test_a_tick_picks_up_a_rally_and_the_ui_shows_it(tmp_path, home, page, monke
             )
         )
 
-        page.goto(f"{url}/v2/")
-        page.fill("input[type=password]", password)
-        page.keyboard.press("Enter")
-        page.wait_for_url("**/dashboard*")
+        log_in(page, url, password)
         artifacts = {
             one["key"]: one["id"]
             for one in read("artifacts", artifacts={"flow_run_id": {"any_": [run["id"]]}})
@@ -106,6 +110,37 @@ def test_a_tick_picks_up_a_rally_and_the_ui_shows_it(tmp_path, home, page, monke
     assert not files_holding(home / "prefect", "MARKED-PATH")
     with pytest.raises(httpx.ConnectError):
         httpx.get(f"{url}/api/health")
+
+
+def test_the_demo_is_one_connected_graph_in_the_ui(tmp_path, home, page, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    options = {"env": own_environment(), "stdout": subprocess.PIPE, "text": True}
+    with running([EVENMATCH, "serve", "--port", "0"], **options) as serve:
+        url, password = serve.stdout.readline().split()[-1], (home / "password").read_text().strip()
+        subprocess.run([EVENMATCH, "demo"], check=True, **options)
+        auth = tuple(password.split(":"))
+        [run] = httpx.post(f"{url}/api/flow_runs/filter", auth=auth).json()
+        address = f"/api/flow_runs/{run['id']}/graph-v2"
+        eventually(lambda: "report: " in httpx.get(url + address, auth=auth).text)
+
+        page.set_viewport_size({"width": 1600, "height": 1100})
+        log_in(page, url, password)
+        with page.expect_response(lambda response: address in response.url) as drawn:
+            page.goto(f"{url}/v2/runs/flow-run/{run['id']}")
+        nodes = dict(drawn.value.json()["nodes"])
+        page.wait_for_selector("canvas")
+        page.wait_for_timeout(3000)
+        page.screenshot(path=Path(os.environ.get("EVENMATCH_SCREENSHOTS", tmp_path), "graph.png"))
+        page.faults[:] = [fault for fault in page.faults if "the server responded" not in fault]
+
+    def leads_to(key):
+        return {nodes[key]["label"]}.union(*(leads_to(one["id"]) for one in nodes[key]["children"]))
+
+    assert len(nodes) == 15
+    assert all("report: synthetic-demo" in leads_to(key) for key in nodes)
+    assert {one["label"].split(":")[0] for one in nodes.values() if not one["parents"]} == {
+        "ingest"
+    }
 
 
 def test_the_work_pool_deployment_runs(cli):

@@ -1,5 +1,6 @@
 """What the first release stored still opens. That release is taken from git, and writes it anew."""
 
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -12,9 +13,21 @@ import pytest
 
 import evenmatch as em
 import oracle
-from rallies import EVENMATCH, INCOMING, own_environment, split_rally, write_catalog, write_rally
+from rallies import (
+    EVENMATCH,
+    INCOMING,
+    audit_of,
+    computed,
+    own_environment,
+    read_csv,
+    save_rally,
+    split_rally,
+    write_catalog,
+    write_rally,
+)
 
 FORMAT_1 = "c1608e0"
+COMMAND_LINE = "from evenmatch_flows.cli import main; main()"
 ROOT = Path(__file__).parents[2]
 
 pytestmark = pytest.mark.slow
@@ -43,6 +56,10 @@ def released(tmp_path_factory):
     return run
 
 
+def today(*arguments):
+    return subprocess.run([EVENMATCH, *arguments], env=own_environment()).returncode
+
+
 def test_its_transforms_give_the_same_vectors_and_keep_a_breach(released, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     embeddings, _ = write_rally(".", cohorts=(150, 150), noise=0.9)
@@ -67,22 +84,17 @@ def test_its_transforms_give_the_same_vectors_and_keep_a_breach(released, tmp_pa
 
 def test_its_runs_open_and_keep_their_frozen_threshold(released, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    command_line = "from evenmatch_flows.cli import main; main()"
-
-    def today(*arguments):
-        return subprocess.run([EVENMATCH, *arguments], env=own_environment()).returncode
-
     write_catalog(
         split_rally("a", "b"), datasets="b", fit="a", methods="svd", top={"output": "fit"}
     )
-    assert not released(command_line, "run")
+    assert not released(COMMAND_LINE, "run")
     assert "fmr_p_value" not in em.open_results("fit/s")
     assert not today("run")
     assert "fnmr_cost" in em.open_results("fit/s")
 
     write_rally("in/1", seed=1)
     write_catalog(INCOMING, limits={"fmr": 0.0005})
-    assert released(command_line, "run") == 3
+    assert released(COMMAND_LINE, "run") == 3
     stored = em.open_results("runs/s/rallies/1")
     assert em.plot.fmr_matrix(stored).axes[0].has_data()
     assert not today("compare")
@@ -92,3 +104,62 @@ def test_its_runs_open_and_keep_their_frozen_threshold(released, tmp_path, monke
     assert today("run") == 3
     judged_at = pd.read_csv("runs/s/rallies/2/tables/limits.csv")["threshold"]
     np.testing.assert_allclose(judged_at, oracle.one(stored)["threshold"])
+
+
+def test_its_stores_open_whole_and_its_withdrawals_hold(released, cli):
+    embeddings, labels = write_rally("in")
+    embeddings[20] = np.nan
+    labels = labels.assign(status=np.where(labels.index % 7, "pass", "fail"))
+    save_rally("in", embeddings, labels)
+    Path("decided.csv").write_text("sample\n10\n")
+    options = ["--compliant", "status", "--exclusions", "decided.csv"]
+    assert not released(COMMAND_LINE, "forget", "0-00000", "--yes")
+    assert not released(COMMAND_LINE, *audit_of("in", "first").split(), *options)
+    shutil.move("first", "out")
+
+    kept = labels.index.difference([0, 1, 2, 10])
+    rally, stored = em.open_samples("out"), em.open_results("out")
+    np.testing.assert_array_equal(rally["embedding"], embeddings[kept])
+    assert rally["subject"].values.tolist() == labels["subject"][kept].tolist()
+    again = em.audit(rally, by="group", resamples=0)
+    for name in ("false_matches", "false_nonmatches", "failures_to_enrol", "pass_rate"):
+        np.testing.assert_array_equal(again[name], stored[name])
+    enrolled = kept.difference([20])
+    scores = em.open_scores("out").sel(probe=enrolled.astype(str), reference=enrolled.astype(str))
+    np.testing.assert_allclose(scores, oracle.cosines(embeddings[enrolled]), atol=2e-5)
+
+    printed = cli(f"{audit_of('in')} {' '.join(options)}")
+    assert "consent was withdrawn: 3" in printed
+    assert {"scores", "results"} <= set(computed(printed))
+    [earlier] = Path("out/history").iterdir()
+    np.testing.assert_array_equal(em.open_results(earlier)["fmr"], stored["fmr"])
+
+
+def test_its_scores_are_compared_at_another_threshold(released, cli):
+    rally = write_rally("in")
+    assert not released(COMMAND_LINE, *audit_of("in").split())
+    for threshold in (0.1, 0.7):  # below and above the pairs that were kept
+        cli(f"compare out --threshold {threshold}")
+        found = pd.read_csv("comparison/drift.csv").query("measure == 'pooled_fmr'")["value"]
+        expected = em.audit(*rally, threshold=threshold, resamples=0)["pooled_fmr"]
+        assert found.item() == pytest.approx(expected.item())
+
+
+def test_its_photos_are_not_enrolled_again(released, cli, data, models):
+    photos = read_csv(data / "london/manifest.csv").query("view == 'front' and subject <= '012'")
+    photos.assign(path=f"{data}/london/" + photos["path"]).to_csv("photos.csv", index=False)
+    audit = f"audit photos.csv --matcher {models}/matcher.yaml --by gender --out out --resamples 0"
+    assert not released(COMMAND_LINE, *audit.split())
+
+    old, new = em.open_samples("out"), em.enrol("photos.csv", matcher=models / "matcher.yaml")
+    for name in ("embedding", "status", "identity", "yaw", "passed", "is_compliant", "gender"):
+        np.testing.assert_array_equal(old[name], new[name])
+    assert computed(cli(audit)) == [
+        "samples",
+        "quality",
+        "embeddings",
+        "scores",
+        "results",
+        "report",
+    ]
+    assert "4 templates and quality rows" in cli("forget 003 --yes")

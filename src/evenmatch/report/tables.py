@@ -33,10 +33,9 @@ def tables(audits: Sequence[xr.Dataset]) -> dict[str, pd.DataFrame]:
     parts: dict[str, list[pd.DataFrame]] = {}
     for results in audits:
         groups: dict[tuple[Any, ...], list[Any]] = {}
-        for name in results.data_vars:
-            groups.setdefault(
-                tuple(d for d in results.variables[name].dims if d not in AUDIT), []
-            ).append(name)
+        for name in filter(results.__contains__, variables.RESULTS):  # Zarr keeps no order
+            own = tuple(dim for dim in results.variables[name].dims if dim not in AUDIT)
+            groups.setdefault(own, []).append(name)
         for own, names in groups.items():
             dims = [dim for dim in AUDIT if any(dim in results.variables[n].dims for n in names)]
             table = results[names].to_dataframe([*dims, *own]).reset_index()
