@@ -60,7 +60,8 @@ def _label_variables(table: pd.DataFrame) -> dict[str, Any]:
         name = column_name(column) if column_name(column) in IDS else str(column)
         return name + _LABEL * (name in _OURS)
 
-    return {named(column): ("sample", cells.to_numpy(object)) for column, cells in table.items()}
+    cells = {named(column): table[column].to_numpy(object) for column in table}
+    return {name: xr.Variable("sample", one, fastpath=True) for name, one in cells.items()}
 
 
 def with_labels(rally: xr.Dataset, labels: pd.DataFrame) -> xr.Dataset:

@@ -36,7 +36,9 @@ class Variable:
     needs_threshold: bool = True  # False: it holds even where the target is unsupported
 
     def holding(self, values: Any) -> xr.Variable:
-        return xr.Variable(self.dims.split(), np.asarray(values), {"long_name": self.meaning})
+        """The fast path spares text a search for dates."""
+        attrs = {"long_name": self.meaning}
+        return xr.Variable(self.dims.split(), np.asarray(values), attrs, fastpath=True)
 
 
 Variables = Mapping[str, Variable]

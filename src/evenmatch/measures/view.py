@@ -16,7 +16,7 @@ from evenmatch.scoring.reductions import BINS, Pairs, Reductions, Scores, count_
 
 
 def stack(parts: list[Values], axis: int = 0) -> Values:
-    return {name: np.stack([part[name] for part in parts], axis) for name in parts[0]}
+    return {name: np.array([part[name] for part in parts]).swapaxes(0, axis) for name in parts[0]}
 
 
 class SubjectPairs(NamedTuple):

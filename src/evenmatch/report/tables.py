@@ -34,7 +34,7 @@ def tables(audits: Sequence[xr.Dataset]) -> dict[str, pd.DataFrame]:
     for results in audits:
         groups: dict[tuple[Any, ...], list[Any]] = {}
         for name in filter(results.__contains__, variables.RESULTS):  # Zarr keeps no order
-            own = tuple(dim for dim in results.variables[name].dims if dim not in AUDIT)
+            own = tuple(str(dim) for dim in results.variables[name].dims if dim not in AUDIT)
             groups.setdefault(own, []).append(name)
         for own, names in groups.items():
             dims = [dim for dim in AUDIT if any(dim in results.variables[n].dims for n in names)]

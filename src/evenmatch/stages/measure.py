@@ -85,13 +85,14 @@ def measure(
         results = results.assign_coords(mated_cohort=np.array(other.population.cohorts, object))
 
     unassessed = [_UNASSESSED.format(check) for check in left_out(checks)]
-    return results.assign_attrs(
+    results.attrs.update(
         {key: attrs[key] for key in ("matcher", "fitted_on", "synthetic")},
         dataset=attrs["name"],
         role=SAME_SET if scores.is_fitting_set and not attrs["fitted_on"] else attrs["role"],
         transforms={x.method: {key: getattr(x, key) for key in _SHOWN} for x in transforms},
         notes=[*results.attrs["notes"], *attrs["notes"], *unassessed, *_suspects(rally, scores)[1]],
     )
+    return results
 
 
 def review(rally: xr.Dataset, scores: Scores) -> pd.DataFrame:
@@ -150,7 +151,7 @@ def statistics(
     }
     if gallery is not None:
         attrs["gallery"] = dict(zip(population.cohorts, gallery.tolist(), strict=True))
-    results = _dataset(values, scores, list(checks.columns)).assign_attrs(attrs)
+    results = _dataset(values, scores, list(checks.columns), attrs)
     # The user's own thresholds keep their places.
     return results.roll({_POINT: -1}, roll_coords=True) if scores.points.is_matched else results
 
@@ -175,7 +176,7 @@ def _of_view(view: View, points: list[Point], values: Values) -> Values:
     return values | stack(found)
 
 
-def _dataset(values: Values, scores: Scores, checks: list[str]) -> xr.Dataset:
+def _dataset(values: Values, scores: Scores, checks: list[str], attrs: dict) -> xr.Dataset:
     population, points, sign = scores.population, scores.points, scores.scale.sign
     counts = values["pooled_nonmated_histogram"] + values["pooled_mated_histogram"]
     used_bins = np.flatnonzero(counts.sum(axis=(0, 1)))
@@ -202,4 +203,4 @@ def _dataset(values: Values, scores: Scores, checks: list[str]) -> xr.Dataset:
     used = {dim for variable in variables.values() for dim in variable.dims}
     coords = {dim: coords[dim] for dim in coords if dim in used}
     coords["target_fmr"] = (_POINT, [*points.targets, *[np.nan] * len(points.thresholds)])
-    return xr.Dataset(variables, coords)
+    return xr.Dataset(variables, coords, attrs)
