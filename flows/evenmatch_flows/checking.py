@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import xarray as xr
@@ -12,11 +13,15 @@ from evenmatch.catalog.sources import Source
 from evenmatch.catalog.trials import RallyReference, trials_of
 from evenmatch.errors import InputError
 from evenmatch.inputs.documents import salvage_document
+from evenmatch.inputs.embeddings import read_embeddings
+from evenmatch.inputs.pairs import open_pairs, read_pairs
 from evenmatch.photos import enrol
 from evenmatch.population import SAME_SET
-from evenmatch.rally import pooled, population_of
+from evenmatch.quality import read_ofiq
+from evenmatch.rally import population_of
 from evenmatch.stages.fit import check_split
 from evenmatch.stages.ingest import with_photos
+from evenmatch.stages.pool import pool
 from evenmatch.storage import files
 from evenmatch.transforms import load_transform
 from evenmatch.workers import Workers
@@ -39,14 +44,16 @@ def _check_plan(plan: Plan, problems: list[str], warnings: list[str]) -> None:
     with _noted(problems):
         if plan.study.transform:
             load_transform(files.local_copy(files.join(plan.base, plan.study.transform)))
-    for matcher in plan.matchers():
+    sound = [source for source in plan.sources if _check_files(plan, source, problems)]
+    named = {name: tuple(x for x in xs if x in sound) for name, xs in plan.rallies.items()}
+    for matcher in replace(plan, rallies=named).matchers():
         found = {}
         for source in plan.sources:
             with _noted(problems):
-                found[source] = _rally(plan, source, matcher, problems, warnings)
+                found[source] = _rally(plan, source, matcher, problems, warnings, source in sound)
         if len(found) < len(plan.sources):
             continue
-        rallies = {name: pooled([*map(found.__getitem__, x)]) for name, x in plan.rallies.items()}
+        rallies = {name: pool([*map(found.__getitem__, x)]) for name, x in plan.rallies.items()}
         for trial in trials_of(plan, {name: RallyReference(name, matcher) for name in rallies}):
             for one in trial.judged:
                 with _noted(problems):
@@ -55,19 +62,47 @@ def _check_plan(plan: Plan, problems: list[str], warnings: list[str]) -> None:
                         check_split(rallies[trial.fit.dataset], judged)
 
 
-def _rally(
-    plan: Plan, source: Source, matcher: str, problems: list[str], warnings: list[str]
-) -> xr.Dataset:
-    study, named, known = plan.study, source.dataset, len(problems)
-    for location in source.locations():
+def _check_files(plan: Plan, source: Source, problems: list[str]) -> bool:
+    """Each file on its own, or against the manifest if that can be read."""
+    named, known, labels = source.dataset, len(problems), None
+    with _noted(problems):
+        labels = source.read_manifest()
+    with _noted(problems):
+        source.decisions()
+    for file in source.paths("embeddings"):
         with _noted(problems):
-            files.digest(location)
+            read_embeddings(source.file(file), labels, **source.reading())
+    for file in source.paths("pairs"):
+        with _noted(problems):
+            if labels is None:
+                open_pairs(source.file(file), **source.reading())
+            else:
+                read_pairs(source.file(file), labels, **source.reading())
+    for file in source.paths("ofiq") if labels is not None else ():
+        with _noted(problems):
+            read_ofiq(source.file(file), labels, plan.study.gate, named.encoding)
+    with _noted(problems):
+        source.digests("suite", "ofiq")
+    with _noted(problems):
+        source.matchers()
+    return len(problems) == known
+
+
+def _rally(
+    plan: Plan,
+    source: Source,
+    matcher: str,
+    problems: list[str],
+    warnings: list[str],
+    is_sound: bool,
+) -> xr.Dataset:
+    study, named = plan.study, source.dataset
     with _noted(problems):
         if source.has_photos:  # enrolling no photos tries the networks
             loaded = plan.matcher(matcher)
             enrol([], matcher=loaded, assessor=source.assessor(loaded, study.gate))
-        elif named.scores and len(problems) == known:
-            source.comparisons(study, matcher)
+        elif named.scores and is_sound:
+            warnings += source.comparisons(study, matcher).notes
     rally = source.gated(source.ingested(study), study.gate)
     if source.has_photos:
         rally = with_photos(rally, Workers())
@@ -79,7 +114,7 @@ def _rally(
     rally = source.embedded(rally, matcher) if named.embeddings else rally
     for is_after in (False, True) if named.suite else ():
         warnings += own_suite(source.file(str(named.suite)), rally, is_enrolled=is_after)["notes"]
-    warnings += population_of(rally).notes
+    warnings += [*population_of(rally).notes, *rally.attrs["notes"]]
     return rally
 
 

@@ -15,10 +15,11 @@ from prefect.states import Crashed, State
 
 from evenmatch.catalog.plans import Plan
 from evenmatch.errors import InputError, RunError
+from evenmatch.runs.decisions import refuse_unused_decisions
 from evenmatch.runs.folder import RunFolder
-from evenmatch.runs.forgetting import remember_run
-from evenmatch.storage import files, photos
-from evenmatch.storage.store import Store
+from evenmatch.storage import files
+from evenmatch.storage.home import remember
+from evenmatch.storage.store import MARKER, Store
 from evenmatch.workers import Workers
 from evenmatch_flows import terminal
 from evenmatch_tasks.artifacts import ProgressArtifacts
@@ -30,9 +31,11 @@ _CONNECT_SECONDS = 10
 @contextmanager
 def prepared(plan: Plan, scheduler: str | None) -> Iterator[Workers]:
     folder, in_ui = RunFolder(plan.folder), ProgressArtifacts()
-    with _tidied(plan), folder.locked(terminal.say_waiting), terminal.progress_bars() as bars:
+    new = [path for path in (folder.private, *folder.private.parents) if not path.exists()]
+    with folder.locked(terminal.say_waiting), _tidied(plan, new), terminal.progress_bars() as bars:
         folder.refuse_foreign()
-        remember_run(plan.folder, plan.store.root)
+        refuse_unused_decisions(plan)
+        remember("runs", folder=str(plan.folder), store=plan.store.root)
         plan.store.open()
 
         def progress(stage: str, done: int, total: int) -> None:
@@ -43,7 +46,7 @@ def prepared(plan: Plan, scheduler: str | None) -> Iterator[Workers]:
             try:
                 yield Workers(client=client, progress=progress)
             except StageFailed as failure:
-                raise failure.error from None
+                raise failure.error from failure.error.__cause__
 
 
 @contextmanager
@@ -62,20 +65,20 @@ def _taken_over(folder: RunFolder) -> Iterator[None]:
 
 
 @contextmanager
-def _tidied(plan: Plan) -> Iterator[None]:
-    """Bad input leaves nothing in a folder that was new, except work on photos, which is slow."""
-    folder, store = RunFolder(plan.folder), plan.store.root
-    ours = [folder.private, *([] if files.is_url(store) else [Path(store)])]
-    new = [path for path in ours if not path.exists()]
-    new_parents = [path for path in (plan.folder, *plan.folder.parents) if not path.exists()]
+def _tidied(plan: Plan, new: list[Path]) -> Iterator[None]:
+    """Bad input leaves nothing in folders that were `new`, except work on photos, which is slow."""
+    folder, store = RunFolder(plan.folder), plan.store
     try:
         yield
     except InputError:
-        is_shared = plan.folder != plan.output  # other runs may have begun to use the store
-        if not files.listing(f"{store}/{photos.FOLDER}") and not folder.record:
-            for path in new[: 1 if is_shared else None]:
-                shutil.rmtree(path, ignore_errors=True)
-            for path in new_parents:
+        if new and not folder.record:
+            files.remove(store.outputs)
+            # Other runs may be using a store that the user named, or one that studies share.
+            is_own = plan.folder == plan.output and not plan.catalog.store
+            if is_own and files.listing(store.root) == [MARKER]:
+                files.remove(store.root)
+            shutil.rmtree(folder.private, ignore_errors=True)
+            for path in new:
                 with suppress(OSError):
                     path.rmdir()
         raise

@@ -23,6 +23,7 @@ from evenmatch_flows import terminal
 from evenmatch_flows.endings import STATE_NAMES, status_of
 from evenmatch_flows.pipeline import audit_study
 from evenmatch_flows.terminal import Status, gravest
+from evenmatch_tasks.stage import UNREADABLE
 
 _STILL = {
     Status.BREACHED: " A limit is still not met.",
@@ -66,22 +67,34 @@ def run_study(
     catalog: Catalog, base: str, study: str, scheduler: str | None, *, is_tick: bool = False
 ) -> list[Status]:
     """Return each run's exit status. One that fails does not stop the others."""
-    statuses, has_news = [], False
-    plans = plans_for(catalog, base, study)
+    statuses, plans = dict[str, Status](), plans_for(catalog, base, study)
     if not plans and not is_tick:
         terminal.say(f"{study}: no folder matches its pattern yet.")
+    has_news = _run_due(plans, statuses, scheduler, is_tick=is_tick)
+    if has_news:  # a first rally that was audited anew moves the others' frozen threshold
+        moved = [plan for plan in plans if Logbook(plan).has_moved()]
+        _run_due(moved, statuses, scheduler, is_tick=True)
+        _index(output_of(catalog, base))
+    return list(statuses.values())
+
+
+def _run_due(
+    plans: list[Plan], statuses: dict[str, Status], scheduler: str | None, *, is_tick: bool
+) -> bool:
+    has_news = False
     for plan, seen, known in _triage(plans, is_tick=is_tick):
         if known is not None:
             terminal.say(f"{plan.name}: nothing new.{_STILL.get(known, '')}")
-            statuses.append(known)
+            statuses[plan.name] = known
             continue
-        statuses.append(status := status_of(audit_study(plan, scheduler, return_state=True)))
+        state = audit_study(plan, scheduler, return_state=True)
+        statuses[plan.name] = status = status_of(state)
         has_news |= (is_published := status not in (Status.FAILED, Status.BAD_INPUT))
-        if seen and status != Status.FAILED:
+        # A file that is there, but would not open, may open at the next tick.
+        may_pass = seen and not seen.incomplete and str(state.message).startswith(UNREADABLE)
+        if seen and status != Status.FAILED and not may_pass:
             Logbook(plan).close(seen, status, is_published=is_published)
-    if has_news:
-        _index(output_of(catalog, base))
-    return statuses
+    return has_news
 
 
 def _triage(

@@ -8,13 +8,14 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from evenmatch.curation.review import read_decisions
 from evenmatch.errors import InputError
 from evenmatch.inputs.cohorts import Bands
 from evenmatch.inputs.embeddings import read_embeddings
 from evenmatch.inputs.exports import write_csv
 from evenmatch.inputs.manifests import read_manifest
 from evenmatch.inputs.pairs import read_pairs
-from evenmatch.inputs.scores import read_scores
+from evenmatch.inputs.scores import FailureValues, read_scores
 from evenmatch.matchers import load_matcher
 from evenmatch.measures.projection import Gallery
 from evenmatch.population import MATED_CHECK
@@ -68,11 +69,14 @@ def enrol(
     from evenmatch.inputs.documents import from_options
 
     rules, workers = from_options(Study, {"datasets": "rally", "gate": gate}).gate, Workers(threads)
-    rally = ingest(as_rally(_table(manifest, **reading)), exclusions=exclusions)
+    encoding = reading.get("encoding")
+    rally = as_rally(_table(manifest, **reading))
+    rally = ingest(rally, decisions=_decisions(exclusions, encoding))
     rally, loaded = with_photos(rally, workers), load_matcher(matcher, providers=providers)
     assessor = load_assessor(loaded, rules) if rules and not (ofiq or compliant) else None
     enrolled = enrol_photos(rally, loaded, assessor, workers)
-    rally = apply_gate(rally, rules, measures=enrolled.measures, ofiq=ofiq, compliant=compliant)
+    others: dict[str, Any] = {"ofiq": ofiq, "compliant": compliant, "encoding": encoding}
+    rally = apply_gate(rally, rules, measures=enrolled.measures, **others)
     return embed_photos(rally.assign_attrs(matcher=loaded.name), enrolled, loaded)
 
 
@@ -85,6 +89,7 @@ def audit(
     threshold: OneOrMore = None,
     transform: Transforms = None,
     matcher: str | None = None,
+    distances: bool = False,
     mated: Mated = None,
     pairs: Table | None = None,
     roles: str | None = None,
@@ -97,6 +102,7 @@ def audit(
     beta: float = 0.0,
     resamples: int = 1000,
     seed: int = 0,
+    encoding: str | None = None,
     threads: int | None = None,
 ) -> xr.Dataset:
     """Audit a matcher on a rally, or on embeddings and labels. A pair matches if score > threshold.
@@ -110,6 +116,7 @@ def audit(
         threshold: one fixed threshold or several, instead of the targets or after them.
         transform: one transform or several, each judged as a variant beside `original`.
         matcher: its name, so that a transform that was fitted for another is refused.
+        distances: compare by Euclidean distance, and match when distance < threshold.
         mated: another rally, or (embeddings, labels), to measure at this one's thresholds.
         pairs: compare only these pairs of samples.
         roles: a column that says `probe` or `reference`; compare the one set with the other.
@@ -119,6 +126,7 @@ def audit(
         gallery: a gallery to project FPIR onto: its size, or each cohort's.
         alpha, beta: the weights of FMR and FNMR in the fairness summaries.
         resamples: draws for tests, chance levels and the summaries' intervals; 0 skips them.
+        encoding: the text encoding of the files.
 
     Returns:
         A Dataset along `variant`, `subset` and `operating_point`. It has `threshold`, `fmr`
@@ -134,11 +142,12 @@ def audit(
     """
     points = OperatingPoints.of(target_fmr, threshold)
     settings = measuring.Settings(alpha, beta, resamples, seed, gallery)
-    grouping, workers = {"by": _listed(by), "bands": bands or {}}, Workers(threads)
-    options: dict[str, Any] = {"roles": roles, "exclusions": exclusions, **grouping}
-    rally = _rally(embeddings, labels, matcher, pairs, **options)
+    shared: dict[str, Any] = {"by": _listed(by), "bands": bands or {}}
+    shared |= {"distances": distances, "encoding": encoding}
+    decisions, workers = _decisions(exclusions, encoding), Workers(threads)
+    rally = _rally(embeddings, labels, matcher, pairs, roles=roles, decisions=decisions, **shared)
     rally, transforms = apply_gate(rally, Gate(), compliant=compliant), _listed(transform)
-    checked = (other := _mated(mated, matcher, **grouping)) and (other, _plugin(other))
+    checked = (other := _mated(mated, matcher, **shared)) and (other, _plugin(other))
     scores = _reviewed(rally, score(rally, points, transforms, _plugin(rally), workers), review)
     return measuring.measure(rally, scores, settings, transforms, checked or None, workers)
 
@@ -149,7 +158,8 @@ def audit_scores(
     *,
     by: str | Sequence[str] = (),
     column: str | None = None,
-    distances: bool = False,
+    distances: bool | None = None,
+    failure_value: FailureValues = None,
     target_fmr: OneOrMore = None,
     threshold: OneOrMore = None,
     roles: str | None = None,
@@ -170,8 +180,9 @@ def audit_scores(
         source: a score table or matrix, as a file or in memory, or two lists (mated, non-mated).
         labels: the manifest, unless the table carries its own subjects and cohorts.
         column: which matcher's scores to take from a table that has several.
-        distances: lower is more alike, and a pair matches when distance < threshold.
-        encoding: the text encoding of the files.
+        distances: lower is more alike, and a pair matches when distance < threshold. By default
+            that holds for a column that is named as a distance.
+        failure_value: the scores that mark a failed comparison; or "none", if all are real.
 
     >>> results = em.audit_scores(embeddings @ embeddings.T, labels, by="group")
     >>> results["fnmr"].sizes["cohort"]
@@ -181,13 +192,15 @@ def audit_scores(
     settings = measuring.Settings(alpha, beta, resamples, seed, gallery)
 
     def ingested(table: pd.DataFrame) -> xr.Dataset:
-        rally = as_rally(table).assign_attrs(matcher=column or "matcher", distances=distances)
-        rally = ingest(rally, by=_listed(by), bands=bands or {}, roles=roles, exclusions=exclusions)
+        rally = as_rally(table).assign_attrs(matcher=column or "matcher")
+        rally = ingest(rally, by=_listed(by), bands=bands or {}, roles=roles, decisions=decisions)
         return apply_gate(rally, Gate(), compliant=compliant)
 
+    decisions = _decisions(exclusions, encoding)
     manifest = None if labels is None else _table(labels, encoding=encoding)
     rally = None if manifest is None else ingested(manifest)  # refuse before a long read
     options: dict[str, Any] = {"column": column, "roles": roles or "role", "encoding": encoding}
+    options |= {"distances": distances, "failure_value": failure_value}
     with read_scores(source, manifest, by=_listed(by), **options) as listed:
         rally = ingested(listed.labels) if rally is None else rally
         scores = _reviewed(rally, score(rally, points, [], listed, Workers()), review)
@@ -269,20 +282,33 @@ def _reviewed(rally: xr.Dataset, scores: Scores, path: File | None) -> Scores:
     return scores
 
 
+def _decisions(path: File | None, encoding: str | None) -> pd.DataFrame | None:
+    return read_decisions(path, encoding) if path else None
+
+
 def _rally(
-    given: Embeddings, labels: Table | None, matcher: str | None, pairs: Any = None, **options: Any
+    given: Embeddings,
+    labels: Table | None,
+    matcher: str | None,
+    pairs: Any = None,
+    *,
+    distances: bool = False,
+    encoding: str | None = None,
+    **options: Any,
 ) -> xr.Dataset:
     """A rally is checked again, since it may have been cut, joined or edited."""
     if labels is not None:
-        rally = as_rally(table := _table(labels))
+        rally = as_rally(table := _table(labels, encoding=encoding))
     elif is_rally(given):
         rally, table = given, labels_of(given)
     else:
         raise InputError("Give a rally from `enrol`, or embeddings and their labels.")
     rally = rally.assign_attrs(matcher=matcher or rally.attrs["matcher"])
-    rally = ingest(rally, pairs=None if pairs is None else read_pairs(pairs, table), **options)
+    rally.attrs["distances"] |= distances
+    pairs = None if pairs is None else read_pairs(pairs, table, encoding=encoding)
+    rally = ingest(rally, pairs=pairs, **options)
     if labels is not None:
-        return embed(rally, read_embeddings(given, table), matcher)
+        return embed(rally, read_embeddings(given, table, encoding=encoding), matcher)
     if "embedding" in rally:
         vectors = read_embeddings(rally["embedding"], None)
         return embed(rally, vectors, identity_of(rally) or matcher)

@@ -1,5 +1,6 @@
 """The errors that users are meant to read."""
 
+import errno
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -7,6 +8,9 @@ from itertools import chain
 from math import inf
 from numbers import Integral, Real
 from typing import Any
+
+_PASSING = {errno.EIO, errno.ESTALE, errno.EBUSY, errno.EAGAIN, errno.EMFILE, errno.ENFILE}
+_PASSING |= {errno.ENOTCONN, errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ENOMEM}
 
 
 class InputError(ValueError):
@@ -39,6 +43,12 @@ class RunError(RuntimeError):
     """The input is sound, but the machine or the cluster could not do the work."""
 
 
+def is_passing(error: BaseException | None) -> bool:
+    """Whether it is a fault of the disk or the network, which says nothing of the input."""
+    is_io = isinstance(error, OSError) and error.errno in _PASSING
+    return is_io or isinstance(error, ConnectionError | TimeoutError)
+
+
 @contextmanager
 def blaming(complaint: str) -> Iterator[None]:
     """Turn whatever a library raises about a missing or damaged file into InputError."""
@@ -47,6 +57,8 @@ def blaming(complaint: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
+        if is_passing(error):
+            raise
         why = getattr(error, "strerror", None) or " ".join(str(error).split()) or "it is damaged"
         raise InputError(f"{complaint}: {why.rstrip('.')}.") from error
 
@@ -57,6 +69,11 @@ def require_number(name: str, value: Any, least: float, most: float = inf) -> No
     if not (isinstance(value, kinds) and least <= float(value) <= most and float(value) < inf):
         span = f" and at most {most:g}" * (most < inf)
         raise InputError(f"{name}: expected a {kind} of at least {least:g}{span}, got {value!r}.")
+
+
+def counted(counts: Mapping[str, Any]) -> list[str]:
+    """A note for each count that is not zero. Notes reach the report, so they name nobody."""
+    return [f"{what}: {count:,}." for what, count in counts.items() if count]
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

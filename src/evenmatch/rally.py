@@ -1,10 +1,11 @@
-"""A rally is one Dataset along `sample`. These build it, read it, pool it and halve it.
+"""A rally is one Dataset along `sample`. These build it, read it and halve it.
 
 Its attrs say what it is called and which matcher saw it, how it is grouped (`by` and `bands`), its
-`role` to a transform, which rows were `excluded`, and `notes` for the results.
+`role` to a transform, which rows were `excluded`, which datasets have their `own_ids`, and `notes`
+for the results.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, TypeGuard
 
@@ -24,6 +25,7 @@ from evenmatch.storage import files
 from evenmatch.variables import RALLY, described
 
 IDS = ("sample", "subject", "path")
+ABSENT, EXCLUDED = "absent", "excluded"  # the statuses of rows that take no part
 _OURS = {*RALLY, "dimension", "pair", "side"} - {*IDS}
 _MASKS = ("is_compliant", "is_reference")
 _LABEL = " (label)"  # ends the name of a manifest's column that is called like one of ours
@@ -41,11 +43,26 @@ def as_rally(manifest: pd.DataFrame, name: str = "rally") -> xr.Dataset:
         manifest_place=np.arange(len(manifest)),
         **{key: np.array([text], object).repeat(len(manifest)) for key, text in same.items()},
     )
-    attrs = {"name": name, "matcher": "matcher", "synthetic": False, "distances": False}
-    attrs |= {"role": AUDIT, "fitted_on": ""}
     table = manifest.attrs | {"is_numbered": is_numbered(manifest)}
-    more: dict[str, Any] = {"by": [], "bands": {}, "notes": [], "excluded": [], "table": table}
-    return xr.Dataset(_label_variables(manifest) | ours, attrs=attrs | more)
+    ours["status"].values[table.pop("absent", [])] = ABSENT
+    ours["manifest_subject"] = RALLY["manifest_subject"].holding(ours["subject"].values)
+    attrs: dict[str, Any] = {"name": name, "matcher": "matcher", "role": AUDIT, "fitted_on": ""}
+    attrs |= {"synthetic": False, "distances": False, "by": [], "bands": {}, "own_ids": {}}
+    notes = about(f"Manifest of {name}", table.pop("notes", []))
+    attrs |= {"notes": notes, "excluded": [], "table": table}
+    return xr.Dataset(_label_variables(manifest) | ours, attrs=attrs)
+
+
+def about(what: str, notes: Iterable[str]) -> list[str]:
+    return [f"{what}. {note}" for note in notes]
+
+
+def noted(rally: xr.Dataset, what: str, notes: Iterable[str]) -> xr.Dataset:
+    """With notes on one of its files."""
+    new = about(f"{what} of {rally.attrs['name']}", notes)
+    return (
+        rally.assign_attrs(notes=[*dict.fromkeys([*rally.attrs["notes"], *new])]) if new else rally
+    )
 
 
 def is_rally(given: object) -> TypeGuard[xr.Dataset]:
@@ -87,7 +104,10 @@ def labels_of(rally: xr.Dataset) -> pd.DataFrame:
 
 
 def population_of(rally: xr.Dataset) -> Population:
-    population = populate(labels_of(rally), rally.attrs["by"], rally.attrs["bands"])
+    labels, dataset = labels_of(rally), rally["dataset"].values
+    if apart := [name for name, is_own in rally.attrs["own_ids"].items() if is_own]:
+        labels["subject"] = np.where(np.isin(dataset, apart), dataset + "/", "") + labels["subject"]
+    population = populate(labels, rally.attrs["by"], rally.attrs["bands"])
     status, notes = rally["status"].values, list(population.notes)
     if held := (status == PLACEHOLDER).sum():
         notes.append(
@@ -95,13 +115,15 @@ def population_of(rally: xr.Dataset) -> Population:
             "exactly. That is a placeholder and no face, so they count as failures to enrol."
         )
     masks: Any = {n: rally[n].values.astype(bool) for n in _MASKS if n in rally}
-    arrival = pd.factorize(rally["dataset"].values)[0]
+    arrival = pd.factorize(dataset)[0]
     return replace(population, is_enrolled=status == ENROLLED, rally=arrival, notes=notes, **masks)
 
 
 def embeddings_of(rally: xr.Dataset) -> np.ndarray:
     if "embedding" not in rally:
         raise InputError(f"{rally.attrs['matcher']} gives scores, but transforms need embeddings.")
+    if rally.attrs["distances"]:
+        raise InputError("Transforms work on cosines, and so not with `distances`.")
     return rally["embedding"].values
 
 
@@ -130,7 +152,7 @@ def pairs_of(rally: xr.Dataset) -> PairList | None:
 
 def whereabouts(rally: xr.Dataset) -> pd.DataFrame:
     """Who each sample is and where its `photo` is, for the files that name samples."""
-    names = ("dataset", *IDS, "manifest", "photo_digest")
+    names = ("dataset", *IDS, "manifest", "manifest_subject", "photo_digest")
     table = pd.DataFrame({n: rally[n].values if n in rally else "" for n in names}).fillna("")
     folders = {manifest: files.parent(manifest) for manifest in table["manifest"].unique()}
     # A manifest on this machine cannot send the run to a server.
@@ -139,17 +161,6 @@ def whereabouts(rally: xr.Dataset) -> pd.DataFrame:
         for manifest, path in zip(table.pop("manifest"), table["path"].astype(str), strict=True)
     ]
     return table.assign(photo=photos)
-
-
-def pooled(rallies: Sequence[xr.Dataset]) -> xr.Dataset:
-    """One rally from several. A subject who returns under the same id is the same subject."""
-    if len({(one.sizes.get("dimension"), "is_reference" in one) for one in rallies}) > 1:
-        raise InputError("A cumulative study needs one matcher and one protocol throughout.")
-    if len({tuple(checks_of(one)) for one in rallies}) > 1:
-        raise InputError("A cumulative study needs the same quality checks throughout, or no gate.")
-    joined = {key: [x for one in rallies for x in one.attrs[key]] for key in ("notes", "excluded")}
-    is_synthetic = any(one.attrs["synthetic"] for one in rallies)
-    return xr.concat(rallies, "sample", join="exact").assign_attrs(joined, synthetic=is_synthetic)
 
 
 def half_of(rally: xr.Dataset, half: int, seed: int) -> xr.Dataset:

@@ -56,6 +56,7 @@ SAMPLES = {
     "dataset": Variable("sample", "the dataset that the sample came with"),
     "manifest": Variable("sample", "where that dataset's manifest is"),
     "manifest_row": Variable("sample", "the sample's row there, as messages name it"),
+    "manifest_subject": Variable("sample", "its subject there, before any decision to relabel"),
     "manifest_place": Variable("sample", "its position among the rows, from 0", COUNT),
     "photo_digest": Variable("sample", "digest of the photo's content; blank if there is none"),
     "is_reference": Variable("sample", "the sample is a reference, and not a probe"),

@@ -18,6 +18,7 @@ from evenmatch.stages import measure as measuring
 from evenmatch.stages import score as scoring
 from evenmatch.stages.stored import load_scores, save_scores
 from evenmatch.storage import datasets, files
+from evenmatch.storage.home import remember
 from evenmatch.storage.store import Facts, Reference
 from evenmatch.transforms import Transform, load_transform
 from evenmatch.workers import Workers
@@ -140,6 +141,7 @@ def export(
     """Write the original's scores for other tools."""
     loaded, reduced = rally.load(plan), load_scores(plan.store.location(scores))
     chunks = scoring.exported(loaded, reduced, which, _scorer(plan, rally), workers)
+    remember("exports", path=str(path.absolute()), manifest=loaded["manifest"].values[0])
     write_scores(path, labels_of(loaded), chunks, by=loaded.attrs["by"])
 
 
@@ -158,4 +160,4 @@ def _scorer(plan: Plan, rally: RallyReference) -> scoring.Scorer:
 def _content(rally: xr.Dataset) -> object:
     """All that scores and fits depend on, so that an edit to anything else costs nothing."""
     templates = [rally.get(name) for name in ("sample", "identity", "embedding", "template")]
-    return population_of(rally), pairs_of(rally), templates
+    return population_of(rally), pairs_of(rally), templates, rally.attrs["distances"]

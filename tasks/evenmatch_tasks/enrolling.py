@@ -1,5 +1,7 @@
 """From a source's files to its rally: ingest, gate and embed."""
 
+import xarray as xr
+
 from evenmatch.catalog.plans import Plan
 from evenmatch.catalog.sources import Source
 from evenmatch.inputs.text import column_name
@@ -8,8 +10,8 @@ from evenmatch.stages.embed import embed_photos, enrol_photos
 from evenmatch.stages.ingest import with_photos
 from evenmatch.stages.stored import load_rally, save_rally
 from evenmatch.storage import files
-from evenmatch.storage.home import forgotten
 from evenmatch.storage.store import Facts, Reference
+from evenmatch.storage.withdrawals import marks
 from evenmatch.workers import Workers
 from evenmatch_schemas import stages as contracts
 from evenmatch_schemas.suites import own_suite
@@ -32,14 +34,15 @@ def ingest(plan: Plan, source: Source, workers: Workers) -> Reference:
         if named.suite:
             met.append(own_suite(source.file(named.suite), rally, is_enrolled=False))
         people = [*whereabouts(rally).to_dict("records"), *rally.attrs["excluded"]]
-        plan.store.register((one["subject"], one["photo_digest"]) for one in people)
+        ids = ("subject", "manifest_subject")
+        plan.store.register((one[key], one["photo_digest"]) for one in people for key in ids)
         # Other columns may hold names, and the audit has no use for them.
         needed = dict.fromkeys([*IDS, *map(column_name, [*study.by, named.roles, named.compliant])])
         save_rally(with_labels(rally, labels_of(rally).filter(needed)), "samples", location)
         return {"contracts": met, "hashes": hashes}
 
     grouping = study.by, study.bands, source.name == study.mated
-    inputs = hashes, seen, forgotten(), named, source.base, grouping
+    inputs = hashes, seen, marks(), named, source.base, grouping
     return keep(plan, "samples", [source.name], inputs, make)
 
 
@@ -51,7 +54,7 @@ def gate(
     rules, named = plan.study.gate, source.dataset
     if not rules or not (source.has_photos or named.ofiq or named.compliant):
         return None
-    rally, hashes = load_rally(plan.store, [samples]), source.digests("ofiq")
+    rally, hashes = _without_notes(plan, samples), source.digests("ofiq")
     assessor = source.assessor(plan.matcher(matcher), rules) if source.has_photos else None
 
     def make(location: str) -> Facts:
@@ -73,7 +76,7 @@ def embed(
     """Make or read each sample's template. One that has none is a failure to enrol."""
     if source.dataset.scores:
         return None
-    rally, file = load_rally(plan.store, [samples]), source.embeddings_file(matcher)
+    rally, file = _without_notes(plan, samples), source.embeddings_file(matcher)
     made_by = files.digest(source.locate(file)) if file else plan.matcher(matcher).fingerprint
 
     def make(location: str) -> Facts:
@@ -88,7 +91,8 @@ def embed(
         return facts | {"contracts": [contracts.embeddings(embedded)]}
 
     who = [rally.get(name) for name in (*IDS, "manifest_place", "photo_digest")]
-    inputs = made_by, who, bool(source.matchers())
+    reading = source.dataset.columns, source.dataset.encoding, rally.attrs["name"]
+    inputs = made_by, who, bool(source.matchers()), reading
     return keep(plan, "embeddings", [source.name, matcher], inputs, make)
 
 
@@ -103,3 +107,7 @@ def check_suite(plan: Plan, source: Source, matcher: str, outputs: list[Referenc
         return {"contracts": [met] if met["met"] or met["notes"] else []}
 
     return keep(plan, "suite", [source.name, matcher], outputs, make)
+
+
+def _without_notes(plan: Plan, samples: Reference) -> xr.Dataset:
+    return load_rally(plan.store, [samples]).assign_attrs(notes=[])

@@ -15,6 +15,7 @@ from evenmatch.rally import whereabouts
 from evenmatch.report import faces
 from evenmatch.report.pages import data_url
 from evenmatch.report.writing import Report
+from evenmatch.runs.decisions import REVIEW, with_decisions
 from evenmatch.runs.drift import drift_record
 from evenmatch.runs.folder import RunFolder
 from evenmatch.runs.sample_table import sample_table
@@ -77,7 +78,8 @@ def report(plan: Plan, audits: Sequence[Audited], judged: Sequence[Judgement]) -
         stored = [f"{plan.store.location(one.results)}/results.zarr" for one in audits]
         gist = Report(plan.name, judged, contracts, provenance).write(staging, stored)
         records = _write_samples(plan, audits, judged, staging)
-        return gist | {"study": plan.study_name, "rallies": records}
+        manifests = {source.name: source.manifest for source in plan.sources}
+        return gist | {"study": plan.study_name, "rallies": records, "manifests": manifests}
 
     is_new = folder.publish((plan.store, references, study.model_dump(exclude={"schedule"})), write)
     shown: Facts = folder.record["facts"]
@@ -108,7 +110,7 @@ def _write_samples(
     suspects += [pd.DataFrame(files.read_json(f"{split}/returning.json")) for split in splits]
     listed = pd.concat(suspects).drop_duplicates(["dataset", "finding", "sample", "other_sample"])
     write_csv(pd.concat(samples.values()), staging / "samples.csv")
-    write_csv(listed, staging / "review.csv")
+    write_csv(with_decisions(plan, listed), staging / REVIEW)
     if len(listed):
         faces.write_review_page(listed, staging, seen_from=plan.folder)
     return records

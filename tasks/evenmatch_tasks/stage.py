@@ -22,6 +22,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 BAD_INPUT = "Bad input"
+UNREADABLE = f"{BAD_INPUT}, or a file that could not be opened"
 _RETRY_SECONDS = [1.0, 5.0]
 _LASTING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
 
@@ -31,6 +32,8 @@ task_runs: list[UUID] = []  # of this process, so that it can wait until the ser
 class StageFailed(Exception):
     def __init__(self, error: Exception) -> None:
         kind = BAD_INPUT if isinstance(error, InputError) else type(error).__name__
+        if kind == BAD_INPUT and getattr(error.__cause__, "errno", None):
+            kind = UNREADABLE
         super().__init__(f"{kind}. The details are on the terminal, as they may name people.")
         self.error = error
 

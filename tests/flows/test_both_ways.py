@@ -13,7 +13,7 @@ import oracle
 from matchers.vendor import install_example
 from rallies import read_csv, split_rally, write_catalog
 
-FLAGS = {"target_fmr": "fmr"}
+FLAGS = {"target_fmr": "fmr", "failure_value": "failure-value"}
 
 
 def photos(request):
@@ -56,7 +56,9 @@ class Lab:
     def command(self):
         given = {"matcher": self.matcher} if self.kind == "photos" else {self.kind: self.file}
         flags = [f"--{FLAGS.get(key, key)} {x}" for key, x in (given | self.options).items()]
-        return f"audit manifest.csv {' '.join(flags)} --out out --resamples 100"
+        return (
+            f"audit manifest.csv {' '.join(flags).replace(' True', '')} --out out --resamples 100"
+        )
 
     def in_python(self):
         options = self.options | {"resamples": 100, "review": "review.csv"}
@@ -92,7 +94,7 @@ def reviewed(lab):
 
 
 def withdrawn(lab):
-    lab.request.getfixturevalue("cli")(f"forget {lab.labels['subject'][0]} --yes")
+    lab.request.getfixturevalue("cli")(f"forget {lab.labels['subject'][0]} --yes", status=2)
 
 
 def with_a_copy(lab):
@@ -125,7 +127,7 @@ def transformed(lab, shared=0, dimensions=32, matcher=None):
 
 
 def collapsed(lab):
-    lab.embeddings += 10
+    lab.embeddings = 10 + np.random.default_rng(0).normal(size=lab.embeddings.shape) / 10
     if lab.kind == "photos":
         path = Path(lab.matcher)
         path.write_text(path.read_text().replace("mean: 0, std: 1", "mean: 127.5, std: 127.5"))
@@ -134,6 +136,10 @@ def collapsed(lab):
 def none_enrol(lab):
     lab.embeddings[:] = 0
     lab.labels["path"] = "missing.jpg"
+
+
+def shuffled(lab):
+    lab.labels = lab.labels.sample(frac=1, random_state=0)
 
 
 def a_row_short(lab):
@@ -156,6 +162,8 @@ CASES = {
     "a withdrawal": (ALL, withdrawn, None),
     "a copy to review": (ALL, with_a_copy, None),
     "failures": (ALL, with_failures, None),
+    "Euclidean distance": (VECTORS, lambda lab: lab.give(distances=True), None),
+    "a failure value": ("scores", lambda lab: lab.give(failure_value=-1), None),
     "opaque templates": ("photos", opaque, None),
     "a transform": ("embeddings", transformed, None),
     "a repeated id": (ALL, lambda lab: lab.set(9, "sample", lab.labels["sample"][8]), "than once"),
@@ -164,9 +172,14 @@ CASES = {
     "two labels": (ALL, lambda lab: lab.set(0, "group", "other"), "different values"),
     "no such column": (ALL, lambda lab: lab.give(by="grup"), "Did you mean 'group'"),
     "collapsed": (VECTORS, collapsed, "collapsed"),
-    "none enrol": (VECTORS, none_enrol, "only 0 of the samples enrolled"),
+    "none enrol": (
+        VECTORS,
+        none_enrol,
+        "only 0 of the samples enrolled.*: [0-9]+ (no emb|file not)",
+    ),
     "infinity": ("embeddings", lambda lab: lab.embeddings.put(70, np.inf), "row 4"),
     "a row short": ("embeddings scores", a_row_short, "149"),
+    "another order": ("embeddings scores", shuffled, "row order"),
     "reversed": ("scores", lambda lab: setattr(lab, "sign", -1), "look reversed"),
     "leakage": ("embeddings", lambda lab: transformed(lab, shared=3), "1 of 50 subject ids"),
     "another size": (VECTORS, lambda lab: transformed(lab, dimensions=20), "20 dimensions"),

@@ -246,5 +246,5 @@ def test_placeholders_and_copies_that_set_the_threshold_are_listed_for_review(cl
     assert "False matches are too few to tell" in printed
     assert "Failures to enrol fall hardest on g00: 30.0%" in printed
     found = read_csv("runs/s/review.csv")["finding"].value_counts().to_dict()
-    assert found == {"identical images": 60, "placeholder": 30}
+    assert found == {"identical images": 30, "placeholder": 30}
     assert (read_csv("runs/s/samples.csv")["status"] == "placeholder").sum() == 30

@@ -18,7 +18,6 @@ from rallies import (
     computed,
     dataset,
     eventually,
-    files_holding,
     save_rally,
     write_catalog,
     write_rally,
@@ -176,40 +175,6 @@ def test_a_passing_fault_is_retried_and_bad_input_is_not(cli, monkeypatch):
     write_rally("a")
     assert "refused" in cli(audit_of("a"), status=2)
     assert faults == []
-
-
-def test_forget(cli, monkeypatch):
-    embeddings, labels = write_rally("a")
-    labels.loc[:2, "subject"] = "withdrawn"
-    save_rally("a", embeddings, labels)
-    write_rally("b", seed=1)
-    write_catalog(
-        {"a": dataset("a"), "b": dataset("b")}, datasets="b", fit="a", methods="svd", resamples=0
-    )
-    cli("run")
-    cli(audit_of("a"))
-    cli(audit_of("a") + " --seed 1")
-    Path("out/.evenmatch/published.json.staging").mkdir()
-    Path("out/.evenmatch/published.json.staging/samples.csv").write_text("withdrawn")
-    sources = {path: path.read_bytes() for path in Path("a").iterdir()}
-    assert len(files_holding(".", embeddings[0].tobytes())) == 3
-
-    monkeypatch.setattr("click.termui.visible_prompt_func", lambda _: "n")
-    printed = cli("forget withdrawn", status=1)
-    assert "samples.csv: 3 rows" in printed
-    assert "transforms/a.matcher.svd.npz" in printed
-    assert files_holding("out", "withdrawn")
-
-    cli("forget withdrawn --yes")
-    assert files_holding(".", "withdrawn") == [Path("a/manifest.csv")]
-    assert files_holding(".", embeddings[0].tobytes()) == [Path("a/embeddings.npy")]
-    assert {path: path.read_bytes() for path in sources} == sources
-    assert em.open_results("out")["presented"].sum() == 360
-
-    assert "consent was withdrawn: 3" in cli(audit_of("a", "new"))
-    expected = em.audit(embeddings[3:], labels[3:], by="group", resamples=0)
-    np.testing.assert_array_equal(em.open_results("new")["fmr"], expected["fmr"])
-    assert not files_holding("new", "withdrawn,") + files_holding("new", embeddings[0].tobytes())
 
 
 def test_a_cohort_with_no_errors_does_not_hide_a_breach(cli):

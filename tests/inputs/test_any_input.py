@@ -22,7 +22,7 @@ def count_scores(source, labels):
 
 READERS = {
     "manifest": lambda path: len(read_manifest(path)),
-    "embeddings": lambda path: read_embeddings(path, LABELS).size,
+    "embeddings": lambda path: read_embeddings(path, LABELS).values.size,
     "pairs": lambda path: len(read_pairs(path, LABELS)),
     "joined scores": lambda path: count_scores(path, LABELS),
     "scores": lambda path: count_scores(path, None),

@@ -40,7 +40,7 @@ WRITERS = {
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_file_format_gives_the_manifests_order(tmp_path, name):
     WRITERS[name](tmp_path / name)
-    embeddings = read_embeddings(tmp_path / name, LABELS)
+    embeddings = read_embeddings(tmp_path / name, LABELS).values
     np.testing.assert_array_equal(embeddings, VALUES, strict=True)
     assert embeddings.flags.c_contiguous
 
@@ -51,18 +51,18 @@ def test_every_file_format_gives_the_manifests_order(tmp_path, name):
     ids=["list", "dask", "pandas", "lists", "xarray", "transposed"],
 )
 def test_every_array_type_gives_the_manifests_order(source):
-    np.testing.assert_array_equal(read_embeddings(source, LABELS), VALUES, strict=True)
+    np.testing.assert_array_equal(read_embeddings(source, LABELS).values, VALUES, strict=True)
 
 
 def test_float32_is_not_copied_and_other_types_are_widened():
     single = VALUES.astype(np.float32)
-    assert read_embeddings(single, LABELS) is single
-    assert read_embeddings(VALUES.astype(np.float16), LABELS).dtype == np.float32
-    assert read_embeddings(VALUES.astype(np.int8), LABELS).dtype == np.float64
+    assert read_embeddings(single, LABELS).values is single
+    assert read_embeddings(VALUES.astype(np.float16), LABELS).values.dtype == np.float32
+    assert read_embeddings(VALUES.astype(np.int8), LABELS).values.dtype == np.float64
 
 
 def test_a_sample_with_no_row_fails_to_enrol():
-    embeddings = read_embeddings(SHUFFLED.rename({"1e3": "stranger"}), LABELS)
+    embeddings = read_embeddings(SHUFFLED.drop("1e3"), LABELS).values
     assert enrolment(embeddings)[0].tolist() == [True, True, False, True, True]
 
 
@@ -85,6 +85,7 @@ def numbered(ids):
         (VALUES.astype(complex), LABELS, "real numbers"),
         (np.zeros((5, 20_000)), LABELS, "20,000 dimensions is past the limit"),
         (SHUFFLED.rename({"b": "7"}), LABELS, "'7' has several embeddings"),
+        (SHUFFLED.rename({"1e3": "1000"}), LABELS, "'1000' is not a sample"),
         (numbered(list("vwxyz")), LABELS, "'v' is not a sample"),
         (numbered(range(1, 6)), LABELS[["subject"]], "'5' is not a sample"),
         (numbered(range(8, 13)), LABELS.assign(sample=["08", "09", "10", "11", "12"]), "'08'"),

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import evenmatch as em
 import oracle
@@ -163,3 +164,17 @@ def test_its_photos_are_not_enrolled_again(released, cli, data, models):
         "report",
     ]
     assert "4 templates and quality rows" in cli("forget 003 --yes")
+
+
+def test_only_the_photos_that_it_misread_are_enrolled_again(released, cli, data, models):
+    photos = read_csv(data / "london/manifest.csv").query("view == 'front' and subject <= '012'")
+    paths = [f"{data}/london/{path}" for path in photos["path"]]
+    Image.open(paths[0]).rotate(90).save("sideways.png")
+    Image.open(paths[1]).save("palette.gif")
+    photos.assign(path=["sideways.png", "palette.gif", *paths[2:]]).to_csv("m.csv", index=False)
+    audit = f"audit m.csv --matcher {models}/matcher.yaml --out out --resamples 0"
+    assert not released(COMMAND_LINE, *audit.split())
+
+    assert computed(cli(audit))[-1] == "2 new photos"
+    new = em.enrol("m.csv", matcher=models / "matcher.yaml")
+    np.testing.assert_array_equal(em.open_samples("out")["embedding"], new["embedding"])

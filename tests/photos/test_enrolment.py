@@ -3,6 +3,7 @@ import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +13,7 @@ from PIL import Image
 
 from evenmatch.matchers import load_matcher
 from evenmatch.photos import enrol
+from evenmatch.photos.decoding import decode
 from evenmatch.photos.warping import square_view, template_view, through, warp
 from evenmatch.quality import MEASURES, load_assessor
 from photos.pictures import cosine, portraits, read_photos, saved
@@ -100,6 +102,37 @@ def test_grey_forms_give_one_embedding(matcher, portrait):
     ]
     original, *others = templates(matcher, saved(grey.convert("RGB")), *forms)
     assert all(np.array_equal(original, other) for other in others)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_deep_levels_span_their_own_bits(portrait, bits):
+    for image in (portrait.convert("L"), portrait):
+        pixels = np.asarray(image)
+        levels = (pixels * ((2**bits - 1) / 255)).round().astype(np.uint16)
+        bgr = levels if levels.ndim == 2 else levels[..., ::-1]
+        forms = [cv2.imencode(kind, bgr)[1].tobytes() for kind in (".png", ".tif")]
+        forms += (
+            [saved(Image.fromarray(levels.astype(np.float32)), "TIFF")] if levels.ndim == 2 else []
+        )
+        for form in forms:
+            np.testing.assert_allclose(decode(form), np.asarray(image.convert("RGB"), int), atol=1)
+
+
+@pytest.mark.parametrize("kind", ["GIF", "AVIF"])
+def test_gif_and_avif(matcher, portrait, kind):
+    assert cosine(*templates(matcher, saved(portrait), saved(portrait, kind))) > 0.9
+
+
+@pytest.mark.parametrize("manifest", ["london/manifest.csv", "utkface/fit_images.csv"])
+def test_untagged_photos_are_turned_upright_and_fail_the_gate(data, matcher, manifest):
+    _, photos = read_photos(data / manifest)
+    for number, content in enumerate(photos[:: len(photos) // 24]):
+        pixels, turns = decode(content), number % 3 + 1
+        both = [saved(Image.fromarray(one)) for one in (pixels, np.rot90(pixels, turns))]
+        upright, turned = enrol(both, matcher=matcher, assessor=load_assessor(matcher))
+        np.testing.assert_allclose(turned.template, upright.template, atol=1e-4)
+        assert turned.measures["roll"] == (180 if turns == 2 else 90)
+        assert not upright.measures["roll"] > 45
 
 
 def test_a_palette_gives_the_embedding_of_its_colours(matcher, portrait):

@@ -111,7 +111,7 @@ def test_a_list_with_roles_is_directional_whichever_way_it_is_written(rally):
         [rng.permutation(pair) for pair in pairs], columns=["probe", "reference"]
     )
     labels["role"] = np.where(is_reference, "reference", "probe")
-    with patch("evenmatch.stages.embed.COLLAPSED", 2):  # ties are wanted here, however many
+    with patch("evenmatch.curation.likeness._CLOSE", 2):  # ties are wanted here, however many
         results = em.audit(
             embeddings, labels, by="group", roles="role", pairs=written, threshold=0.2, resamples=0
         )

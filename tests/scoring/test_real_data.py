@@ -81,7 +81,7 @@ def test_score_files(data, files, threshold, counts):
 
 
 def test_reversed_scores_are_refused_with_the_fix(data):
-    with pytest.raises(em.InputError, match=r"reversed.*leave out `--distances`"):
+    with pytest.raises(em.InputError, match=r"reversed.*say so with `--similarities`"):
         em.audit_scores(data / "scores/dev-4col.txt", distances=True)
 
 

@@ -8,12 +8,12 @@ import sys
 import click
 
 from evenmatch import InputError  # importing it switches telemetry off
-from evenmatch_flows.cli import audits, catalogs, upkeep
+from evenmatch_flows.cli import audits, catalogs, consent, upkeep
 from evenmatch_flows.terminal import Status, say_error
 
 
 @click.group(
-    commands=[audits.demo, audits.audit, *catalogs.COMMANDS, *upkeep.COMMANDS],
+    commands=[audits.demo, audits.audit, *catalogs.COMMANDS, *upkeep.COMMANDS, consent.forget],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=(
         "Exit status: 0 done, and every limit met; 1 failed; 2 bad input or usage; 3 a limit is "

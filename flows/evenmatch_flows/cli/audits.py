@@ -47,7 +47,10 @@ def demo(out: Path, server: str | None) -> None:
 @option("--embeddings", "FILE", "Take these embeddings instead of photos.")
 @several("--scores", "FILE", "Take this score file; or give it twice: mated, non-mated.")
 @several("--score-column", "NAME", "The matcher to take from a score table.")
-@option("--distances", "", "Lower scores are more alike.", is_flag=True)
+@option(
+    "--distances/--similarities", "", "Lower is more alike; Euclidean for embeddings.", default=None
+)
+@several("--failure-value", "SCORE", "The score that marks a failed comparison, or none.")
 @several("--fmr", "RATES", "Target FMRs.  [default: 1e-3, and 1e-4 and 1e-5 if supported]")
 @several("--threshold", "SCORES", "Fixed thresholds.")
 @option("--pairs", "FILE", "Compare only these pairs.")

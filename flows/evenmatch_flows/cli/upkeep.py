@@ -1,6 +1,5 @@
 """Commands for models, transforms and finished runs."""
 
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -83,7 +82,10 @@ def apply(
         raise InputError(f"{taken[0]} exists. Name a new file.")
     fitted = load_transform(transform)
     if out:
-        vectors = fitted(read_embeddings(embeddings, None), side=side, ignore_budget=ignore_budget)
+        given = read_embeddings(embeddings, None)
+        vectors = fitted(given.values, side=side, ignore_budget=ignore_budget)
+        for note in given.notes:
+            terminal.say(f"Note: {note}")
         out.parent.mkdir(parents=True, exist_ok=True)
         with files.written(out) as draft, draft.open("wb") as file:
             np.save(file, vectors)
@@ -122,33 +124,4 @@ def compare(
     terminal.say(f"Page: {out / drift.PAGE}")
 
 
-@click.command()
-@click.argument("subject")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask before removing.")
-def forget(subject: str, yes: bool) -> None:
-    """Remove a subject from every store and run folder, and keep them out of later runs."""
-    from evenmatch.inputs.text import canonical
-    from evenmatch.runs import forgetting
-    from evenmatch.runs.folder import RunFolder
-    from evenmatch.storage import home
-
-    subject, runs = canonical(subject.strip()), forgetting.known_runs()
-    with ExitStack() as locks:
-        for folder in sorted({folder for folder, _ in runs if folder.exists()}):
-            locks.enter_context(RunFolder(folder).locked(terminal.say_waiting))
-        removals = forgetting.removals(subject, runs)
-        nothing = f"No store or run folder holds a subject {subject!r}."
-        terminal.say("This will remove:" if removals else nothing)
-        for removal in removals:
-            terminal.say(f"  {removal.what}")
-        for path in forgetting.transforms_fitted_on(subject, runs):
-            terminal.say(f"Fitted on this subject, and to be fitted again: {path}")
-        if not yes:
-            click.confirm("Go ahead, and keep this subject out of all later runs?", abort=True)
-        home.mark_forgotten(subject)
-        for removal in removals:
-            removal.do()
-    terminal.say("Done. Your source files are untouched, and still hold the subject.")
-
-
-COMMANDS = models, apply, compare, forget
+COMMANDS = models, apply, compare

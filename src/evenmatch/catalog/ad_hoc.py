@@ -35,7 +35,7 @@ def plan_from(options: dict[str, Any]) -> Plan:
 
 def _study(given: dict[str, Any]) -> dict[str, Any]:
     study = {key: given[key] for key in given.keys() & Study.model_fields} | {"datasets": "rally"}
-    study |= {key: ",".join(given[key]) for key in given.keys() & {"by", "fmr", "threshold"}}
+    study |= {key: ", ".join(given[key]) for key in given.keys() & {"by", "fmr", "threshold"}}
     study["bands"] = dict(one.partition("=")[::2] for one in given.get("bands", ()))
     if sizes := given.get("gallery"):
         by_cohort = dict(one.rpartition("=")[::2] for one in sizes)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from evenmatch.catalog.plans import CATALOG
 from evenmatch.errors import InputError
+from evenmatch.storage import files
 
 _DIMENSIONS, _SUBJECTS_A_COHORT = 128, 150
 # How strongly each cohort's faces resemble one another, and how often its photos are poor.
@@ -38,7 +39,7 @@ def write_demo(folder: Path) -> Path:
     """Write two rallies that share no subject, and return the path of their catalog."""
     catalog = folder / CATALOG
     is_ours = catalog.is_file() and catalog.read_text() == _CATALOG
-    if not is_ours and any(folder.glob("*")):
+    if not is_ours and files.listing(str(folder)):
         raise InputError(f"{folder} holds files that the demo did not write. Name another folder.")
     folder.mkdir(parents=True, exist_ok=True)
     catalog.write_text(_CATALOG)

@@ -1,6 +1,7 @@
 """From a catalog to runs. A run is one study on the rallies that are there now, with one folder."""
 
-from dataclasses import dataclass
+import glob
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evenmatch.catalog.schema import Catalog, Dataset, MatcherEntry, Study
@@ -10,9 +11,11 @@ from evenmatch.inputs.documents import read_document
 from evenmatch.matchers import Matcher, load_matcher
 from evenmatch.storage import files
 from evenmatch.storage.store import Store, slug
+from evenmatch.storage.withdrawals import scope_of
 
 CATALOG = "data_catalog.yaml"
 DEFAULT_MATCHER = "sface"
+ALL_RALLIES = "all rallies"  # the one rally of a cumulative study
 
 
 @dataclass(frozen=True)
@@ -83,28 +86,48 @@ def plans_for(catalog: Catalog, base: str, name: str) -> list[Plan]:
     study, output = catalog.studies[name], output_of(catalog, base)
     folder = output / slug(f"{name} study" if name in ("store", "index.html") else name)
     named = {one: catalog.datasets[one] for one in study.datasets}
-    fixed = [Source(one, dataset, base) for one, dataset in named.items() if not dataset.pattern]
-    found = [source for dataset in named.values() for source in _matching(dataset, base)]
+    sources = {one: sources_of(catalog, base, one) for one in named}
+    fixed = [x for one in named if not named[one].pattern for x in sources[one]]
+    found = [x for one in named if named[one].pattern for x in sources[one]]
     names = [*(x.name for x in (*fixed, *found)), *{study.fit, study.mated} - {None, *named}]
     if repeated := {one for one in names if names.count(one) > 1}:
         raise InputError(f"Study {name!r} has two rallies called {repeated.pop()!r}. Rename one.")
 
     def plan(rallies: dict[str, tuple[Source, ...]], arrival: str | None = None) -> Plan:
         for serving in filter(None, (study.fit, study.mated)):
-            rallies[serving] = (Source(serving, catalog.datasets[serving], base),)
+            rallies[serving] = tuple(sources_of(catalog, base, serving))
         place = folder / "rallies" / slug(arrival) if arrival else folder
         return Plan(name, study, rallies, catalog, base, output, place, arrival)
 
     if study.cumulative:
         pooled = tuple(source for source in (*fixed, *found) if source.name != study.fit)
-        return [plan({"all rallies": pooled})] if pooled else []
+        return [plan({ALL_RALLIES: pooled})] if pooled else []
     together = [plan({source.name: (source,) for source in fixed})] if fixed else []
     return together + [plan({source.name: (source,)}, source.name) for source in found]
 
 
-def _matching(dataset: Dataset, base: str) -> list[Source]:
+def sources_of(catalog: Catalog, base: str, name: str) -> list[Source]:
+    """A dataset's rallies. A file of decisions may also speak of the catalog's others."""
+    found = _matching(name, catalog.datasets[name], base)
+    if not catalog.datasets[name].exclusions:
+        return found
+    everyone = (x for one in catalog.datasets.items() for x in _matching(*one, base))
+    others = tuple(source.name for source in everyone)
+    return [replace(source, others=others) for source in found]
+
+
+def scope_of_dataset(catalog: Catalog, base: str, name: str) -> str:
+    """A withdrawal from a dataset with a pattern also holds for the rallies that are to come."""
+    dataset = catalog.datasets[name]
     if not dataset.pattern:
-        return []
+        return scope_of(Source(name, dataset, base).manifest)
+    folders = files.join(glob.escape(base), dataset.pattern)
+    return scope_of(Source(name, dataset, folders).manifest, is_pattern=True)
+
+
+def _matching(name: str, dataset: Dataset, base: str) -> list[Source]:
+    if not dataset.pattern:
+        return [Source(name, dataset, base)]
     if files.is_url(dataset.pattern):
         system, pattern = files.filesystem(dataset.pattern)
         folders = [system.unstrip_protocol(x) for x in system.glob(pattern) if system.isdir(x)]

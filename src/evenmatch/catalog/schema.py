@@ -1,5 +1,6 @@
 """`data_catalog.yaml`: datasets, matchers, and the studies that use them."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -23,6 +24,19 @@ def _listed(given: Any) -> Any:
     return given if isinstance(given, list | tuple) else [given]
 
 
+def _numbers(given: Any) -> Any:
+    """A comma between digits may part two numbers, or be a decimal one."""
+    for word in given.split() if isinstance(given, str) else ():
+        two = re.fullmatch(r"(-?\d+),(\d+),?", word)
+        is_list = two and 10 <= int(two[1]) < int(two[2]) and two[2][0] != "0"
+        if (two and not is_list) or re.search(r"(^|,)-?0,\d", word):
+            raise ValueError(
+                f"the comma in {word!r} may be a decimal one. Write a point, as in 0.35, and put a "
+                "space after each comma of a list"
+            )
+    return _listed(given)
+
+
 def _in_a_list(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
 
@@ -39,6 +53,7 @@ def _keyed(key: str, *, unless: str = "") -> BeforeValidator:
 
 
 Several = Annotated[list[T], BeforeValidator(_listed, json_schema_input_type=Any)]
+Numbers = Annotated[list[T], BeforeValidator(_numbers, json_schema_input_type=Any)]
 Files = Annotated[list[str], BeforeValidator(_in_a_list, json_schema_input_type=str | list[str])]
 
 
@@ -57,8 +72,12 @@ class Dataset(Document):
     """A score file in place of photos, or two lists: mated, then non-mated."""
     score_column: Several[str] = []
     """The matchers to take from a score table; all of them if left out."""
-    distances: bool = False
-    """Lower scores are more alike."""
+    distances: bool | None = None
+    """Lower scores are more alike, and embeddings are compared by Euclidean distance."""
+    failure_value: Numbers[Annotated[Literal["none"], ANY_CASE] | float] = []
+    """The score that marks a failed comparison; or `none`, if all scores are real."""
+    own_ids: bool | None = None
+    """In a cumulative study: the same subject id in another rally is another person."""
     pairs: str | None = None
     """Compare only the pairs in this file."""
     roles: str | None = None
@@ -88,7 +107,7 @@ class Dataset(Document):
             (len(self.scores) > 2, "scores", "give one file, or two: mated, then non-mated."),
             (has_scores and self.pairs, "pairs", "a score file is its own list of pairs."),
             (self.ofiq and self.compliant, "ofiq", "give it or a pass/fail column, not both."),
-            (self.distances and not has_scores, "distances", scored_only),
+            (self.failure_value and not has_scores, "failure_value", scored_only),
             (self.score_column and not has_scores, "score_column", scored_only),
         ]
         if faults := [((key,), why) for is_faulty, key, why in clashes if is_faulty]:
@@ -125,9 +144,9 @@ class Study(Document):
     """Edges at which to cut numeric columns."""
     matchers: Several[str] = []
     """Those that the datasets bring, or else all in the catalog, or else `sface`, if left out."""
-    fmr: Several[Share] = []
+    fmr: Numbers[Share] = []
     """Target FMRs. The default is 1e-3, with 1e-4 and 1e-5 where the data supports them."""
-    threshold: Several[FiniteFloat] = []
+    threshold: Numbers[FiniteFloat] = []
     """Fixed thresholds, instead of the targets or after them."""
     gate: Annotated[Gate | None, _keyed("profile", unless="none")] = Gate()
     """`default`, `icao`, `none`, or a profile with limits."""

@@ -1,5 +1,6 @@
 """One rally's files: where they are, and handing them to the stages as the catalog describes."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -10,12 +11,16 @@ import pandas as pd
 import xarray as xr
 
 from evenmatch.catalog.schema import Dataset, Study
+from evenmatch.curation.review import read_decisions
 from evenmatch.errors import InputError, suggest
+from evenmatch.inputs import layouts
+from evenmatch.inputs.arrays import is_array_file
 from evenmatch.inputs.comparisons import Comparisons
 from evenmatch.inputs.embeddings import read_embeddings
 from evenmatch.inputs.manifests import read_manifest
 from evenmatch.inputs.pairs import read_pairs
 from evenmatch.inputs.scores import read_scores, score_columns
+from evenmatch.inputs.tables import open_table
 from evenmatch.matchers import Matcher
 from evenmatch.quality import Assessor, Gate, load_assessor
 from evenmatch.rally import as_rally
@@ -34,6 +39,7 @@ class Source:
     name: str
     dataset: Dataset
     base: str
+    others: tuple[str, ...] = ()  # the names of the catalog's other rallies
     _copies: dict[str, Path] = field(default_factory=dict, init=False)
 
     @property
@@ -43,11 +49,19 @@ class Source:
     def locate(self, path: str) -> str:
         return files.join(self.base, path)
 
-    def locations(self, *keys: str) -> list[str]:
+    def paths(self, *keys: str) -> list[str]:
         """The files that the dataset names under these keys; without keys, all but its photos."""
         named = (getattr(self.dataset, key) or [] for key in keys or _FILES)
         lists = (x.values() if isinstance(x, dict) else np.ravel(x) for x in named)
-        return [self.locate(str(path)) for paths in lists for path in paths]
+        return [str(path) for paths in lists for path in paths]
+
+    def locations(self, *keys: str) -> list[str]:
+        return [*map(self.locate, self.paths(*keys))]
+
+    @property
+    def manifest(self) -> str:
+        """Where its labels are, which is what tells one dataset from another."""
+        return " and ".join(self.locations("manifest") or self.locations("scores"))
 
     def digests(self, *keys: str) -> dict[str, str]:
         named = {key: self.locations(key) for key in keys}
@@ -64,21 +78,44 @@ class Source:
             return None
         folders = named.folders and self.locate(named.folders)
         reading = named.model_dump(include={"columns", "values", "encoding"})
+        reading["elsewhere"] = self._other_columns() if named.columns or named.values else ()
         manifest = read_manifest(self.file(named.manifest), folders=folders, **reading)
-        [manifest.attrs["source"]] = self.locations("manifest")
+        manifest.attrs["source"] = self.manifest
         return manifest
+
+    def _other_columns(self) -> list[str]:
+        named, found = self.dataset, list[str]()
+        expected = [*named.columns.values(), *named.values]
+        for path in self.paths("pairs", "scores", "embeddings"):
+            if not is_array_file(file := self.file(path)):
+                with suppress(InputError):  # its own reader will say what is wrong
+                    found += open_table(file, layouts.TABLES, expected, named.encoding).names
+        return found
+
+    def reading(self) -> dict[str, Any]:
+        return self.dataset.model_dump(include={"columns", "encoding"})
+
+    def decisions(self) -> pd.DataFrame | None:
+        named = self.dataset
+        return (
+            read_decisions(self.file(named.exclusions), named.encoding)
+            if named.exclusions
+            else None
+        )
 
     def ingested(self, study: Study) -> xr.Dataset:
         named, table = self.dataset, self.read_manifest()
         if table is None:
             table = self.comparisons(study, [*study.matchers, *self.matchers(), ""][0]).labels
+            table.attrs["source"] = self.manifest
         rally = as_rally(table, self.name)
-        rally.attrs |= {"synthetic": named.synthetic, "distances": named.distances}
+        rally.attrs |= {"synthetic": named.synthetic, "distances": bool(named.distances)}
+        rally.attrs["own_ids"] = {} if named.own_ids is None else {self.name: named.own_ids}
         options: dict[str, Any] = {"roles": named.roles, "is_mated_check": self.name == study.mated}
+        options |= {"decisions": self.decisions(), "others": self.others}
         if named.pairs:
-            options["pairs"] = read_pairs(self.file(named.pairs), table, encoding=named.encoding)
-        exclusions = named.exclusions and self.file(named.exclusions)
-        return ingest(rally, by=study.by, bands=study.bands, exclusions=exclusions, **options)
+            options["pairs"] = read_pairs(self.file(named.pairs), table, **self.reading())
+        return ingest(rally, by=study.by, bands=study.bands, **options)
 
     def assessor(self, matcher: Matcher, rules: Gate | None) -> Assessor | None:
         """None unless our own measures judge the photos."""
@@ -89,10 +126,12 @@ class Source:
         self, rally: xr.Dataset, rules: Gate | None, measures: pd.DataFrame | None = None
     ) -> xr.Dataset:
         ofiq = self.dataset.ofiq and self.file(self.dataset.ofiq)
-        return gate(rally, rules, measures=measures, ofiq=ofiq, compliant=self.dataset.compliant)
+        named = self.dataset.model_dump(include={"compliant", "encoding"})
+        return gate(rally, rules, measures=measures, ofiq=ofiq, **named)
 
     def embedded(self, rally: xr.Dataset, matcher: str) -> xr.Dataset:
-        embeddings = read_embeddings(self.file(self.embeddings_file(matcher)), self.read_manifest())
+        file = self.file(self.embeddings_file(matcher))
+        embeddings = read_embeddings(file, self.read_manifest(), **self.reading())
         return embed(rally, embeddings, matcher if self.matchers() else None)
 
     def embeddings_file(self, matcher: str) -> str:
@@ -109,7 +148,7 @@ class Source:
             return list(named.embeddings)
         if len(named.scores) != 1 or named.score_column or "score" in named.columns:
             return named.score_column
-        columns = score_columns(self.file(named.scores[0]), encoding=named.encoding)
+        columns = score_columns(self.file(named.scores[0]), **self.reading())
         return columns if len(columns) > 1 and "score" not in columns else []
 
     def comparisons(self, study: Study, matcher: str) -> Comparisons:
@@ -119,6 +158,7 @@ class Source:
 @lru_cache(maxsize=1)  # a table that brings its own labels serves both ingestion and scoring
 def _read_scores(source: Source, column: str | None, *by: str) -> Comparisons:
     named = source.dataset
-    reading = named.model_dump(include={"columns", "values", "encoding"})
+    options = {"columns", "values", "encoding", "distances", "failure_value"}
+    reading = named.model_dump(include=options)
     paths, roles = [*map(source.file, named.scores)], named.roles or "role"
     return read_scores(paths, source.read_manifest(), by=by, column=column, roles=roles, **reading)

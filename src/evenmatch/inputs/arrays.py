@@ -1,6 +1,7 @@
 """Two-dimensional arrays, in memory or on disk, opened without reading them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ class Grid:
     values: Any  # anything with a shape and a dtype that NumPy can read a slice of
     row_ids: list[str] | None = None
     column_ids: list[str] | None = None
+    notes: Sequence[str] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         if len(self.values.shape) != 2 or 0 in self.values.shape:
@@ -63,7 +65,9 @@ def _open_file(path: str | Path) -> Grid:
 
     import zarr
 
-    store = zarr.open(Path(path), mode="r")
+    from evenmatch.storage.datasets import for_zarr, opened
+
+    store = zarr.open(for_zarr(str(path)), mode="r")
     arrays = {"": store} if isinstance(store, zarr.Array) else dict(store.arrays())
     grid = arrays[_only_grid(name, arrays)]
     # A chunk that is lost reads as the fill value, which can pass for data.
@@ -74,9 +78,7 @@ def _open_file(path: str | Path) -> Grid:
         )
     has_dims = getattr(grid.metadata, "dimension_names", None) or "_ARRAY_DIMENSIONS" in grid.attrs
     if has_dims and grid is not store:
-        import xarray as xr
-
-        return open_grid(xr.open_zarr(Path(path), consolidated=False, chunks=None), name)
+        return open_grid(opened(name), name)
     return _with_ids(name, arrays)
 
 

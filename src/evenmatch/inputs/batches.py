@@ -1,8 +1,8 @@
 """Some rows of a table: its numbers parsed, and its text coded, as ids recur by the million."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,11 +24,16 @@ class Coded(NamedTuple):
     def text(self) -> np.ndarray:
         return np.array(as_text(self.values), object)[self.codes]
 
+    def is_any(self, words: Collection[str]) -> np.ndarray:
+        """For each row, whether its cell is one of these, in any letter case."""
+        is_listed = [cell.casefold() in words for cell in as_text(self.values)]
+        return np.array(is_listed, bool)[self.codes]
+
 
 @dataclass(frozen=True)
 class Batch:
     source: str
-    rows: Sequence[int] | np.ndarray  # as the user sees them
+    rows: Sequence[Any] | np.ndarray  # as the user sees them
     texts: dict[str, Coded]
     numbers: dict[str, np.ndarray]
 
@@ -51,7 +56,7 @@ class Batch:
 
         found = {name: parsed(name) for name in numbers}
         with reading(source, "a table"):
-            texts = {name: _coded(array) for name, array in columns.items() if name not in found}
+            texts = {name: coded(array) for name, array in columns.items() if name not in found}
         blank = np.flatnonzero(
             np.all([*map(np.isnan, found.values()), np.ones(len(rows), bool)], 0)
         )
@@ -59,11 +64,16 @@ class Batch:
             used = np.unique(codes[blank])
             empty = used[np.array(as_text(values.take(used)), object) == ""]
             blank = blank[np.isin(codes[blank], empty)]
-        if not len(blank) or not texts:
-            return cls(source, rows, texts, found)
-        kept = np.delete(np.arange(len(rows)), blank)
-        texts = {name: Coded(codes[kept], values) for name, (codes, values) in texts.items()}
-        return cls(source, np.asarray(rows)[kept], texts, {n: x[kept] for n, x in found.items()})
+        batch = cls(source, rows, texts, found)
+        return batch.without(blank) if texts else batch
+
+    def without(self, places: np.ndarray) -> "Batch":
+        if not len(places):
+            return self
+        kept = np.delete(np.arange(len(self)), places)
+        texts = {name: Coded(codes[kept], values) for name, (codes, values) in self.texts.items()}
+        numbers = {name: values[kept] for name, values in self.numbers.items()}
+        return Batch(self.source, np.asarray(self.rows)[kept], texts, numbers)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -76,7 +86,7 @@ def holds_numbers(kind: pa.DataType) -> bool:
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
 
 
-def _coded(array: pa.Array | pa.ChunkedArray) -> Coded:
+def coded(array: pa.Array | pa.ChunkedArray) -> Coded:
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if pa.types.is_integer(array.type) and len(array) and not array.null_count:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from evenmatch import limits
 from evenmatch.errors import InputError, enforce, suggest
+from evenmatch.inputs.text import NO_VALUE
 from evenmatch.population import UNLABELLED, Population
 
 Bands = Mapping[str, Sequence[float]]
@@ -80,6 +81,7 @@ def _label_codes(
     """Return each row's index into the column's distinct labels (-1 if blank), and those."""
     raw, values = pd.factorize(labels[column])
     spellings = pd.Series([_plain(value) for value in values] + [""], dtype=object)
+    spellings = spellings.mask(spellings.str.fullmatch(NO_VALUE), "")
     numbers = pd.to_numeric(spellings.str.replace(",", "."), errors="coerce").to_numpy(float)
     is_number = np.isfinite(numbers)
     is_age = str(column).casefold() == "age" and is_number.sum() > 10

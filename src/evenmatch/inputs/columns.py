@@ -1,6 +1,6 @@
 """What each column of a score table means, in our own naming, bob's and BFW's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -30,7 +30,9 @@ def _both_sides(*stems: str) -> list[Sides]:
 SAMPLE_COLUMNS = [
     ("probe", "reference"),
     ("probe", "gallery"),
+    ("probe", "candidate"),
     ("p1", "p2"),
+    ("veriftempl", "enrolltempl"),  # FRVT
     *_both_sides("sample", "sample_id", "key", "template_id", "path", "image"),
     ("probe_key", "bio_ref_reference_id"),  # older bob, whose probe_reference_id is no sample
     ("probe_id", "reference_id"),
@@ -38,7 +40,15 @@ SAMPLE_COLUMNS = [
 ]
 SUBJECT_COLUMNS = [*_both_sides("subject", "subject_id"), ("id1", "id2")]
 MATED_COLUMNS = ["mated", "is_mated", "genuine", "is_genuine", "same", "label"]
-SCORE_COLUMNS = ["score", "similarity", "distance"]
+SCORE_COLUMNS = ["score", "similarity", "distance", "simscore"]
+RANK_COLUMNS = ["rank", "candidate_rank", "candidaterank", "candidate rank"]
+_CODE_COLUMNS = ["returncode", "return_code", "return code"]
+_ATTACK_COLUMNS = ["probe_attack_type", "attack_type"]
+
+MATED = {"1", "1.0", "true", "yes", "mated", "genuine", "same"}
+NON_MATED = {"0", "0.0", "-1", "false", "no", "non-mated", "nonmated", "impostor", "imposter"}
+NON_MATED |= {"different"}
+DISPUTED = "Rows marked as mated, or as not, against what the subjects say; the subjects decide"
 KNOWN_COLUMNS = {*chain(*SAMPLE_COLUMNS, *SUBJECT_COLUMNS), *MATED_COLUMNS, *SCORE_COLUMNS}
 
 
@@ -47,7 +57,10 @@ class ScoreColumns:
     score: str
     # For each of `sample`, `subject` and the labels that the table carries, its two columns.
     fields: Mapping[str, Sides]
-    mated: str | None
+    mated: str | None  # says which pairs are mated, where no subjects are known
+    claim: str | None  # says so too, but the subjects decide
+    return_code: str | None  # other than 0 for a failed comparison
+    attack: str | None  # the kind of presentation attack
 
     @property
     def is_bob(self) -> bool:
@@ -55,7 +68,8 @@ class ScoreColumns:
 
     @property
     def text_columns(self) -> list[str]:
-        return [*dict.fromkeys(chain(*self.fields.values(), filter(None, [self.mated])))]
+        others = self.mated, self.claim, self.return_code, self.attack
+        return [*dict.fromkeys(chain(*self.fields.values(), filter(None, others)))]
 
 
 def find_columns(
@@ -83,15 +97,17 @@ def find_columns(
     }
     fields = {field: sides for field, sides in found.items() if sides}
     is_joined = has_manifest and bool(fields)
-    mated = None
-    if "subject" not in fields and not is_joined:
-        mated = next((own[name] for name in MATED_COLUMNS if name in own), None)
-        if mated is None:
-            raise InputError(
-                f"{source}: nothing tells mated from non-mated comparisons. Give a manifest and "
-                "the columns 'probe' and 'reference', or the columns 'probe_subject' and "
-                f"'reference_subject', or a column 'mated'. Found: {', '.join(own)}."
-            )
+    knows_subjects = is_joined or "subject" in fields
+    mated, code, attack = (
+        next((own[name] for name in choices if name in own and own[name] != score), None)
+        for choices in (MATED_COLUMNS, _CODE_COLUMNS, _ATTACK_COLUMNS)
+    )
+    if not knows_subjects and mated is None:
+        raise InputError(
+            f"{source}: nothing tells mated from non-mated comparisons. Give a manifest and "
+            "the columns 'probe' and 'reference', or the columns 'probe_subject' and "
+            f"'reference_subject', or a column 'mated'. Found: {', '.join(own)}."
+        )
     for label in [] if is_joined else map(column_name, by):
         choices = _both_sides(*stems(label), _BFW_STEMS.get(label, label))
         if not (sides := first([*choices, (label, label)])) and label not in fields:
@@ -100,14 +116,15 @@ def find_columns(
                 f"a manifest and sample ids. {suggest(f'probe_{label}', own)}"
             )
         fields.setdefault(label, sides or fields[label])
-    return ScoreColumns(score, fields, mated)
+    deciding, claim = (None, mated) if knows_subjects else (mated, None)
+    return ScoreColumns(score, fields, deciding, claim, code, attack)
 
 
 def matcher_columns(names: Sequence[str], numeric: Sequence[str]) -> list[str]:
     """Return the columns that may hold scores: numbers that describe neither side of a pair."""
     if named := [name for name in SCORE_COLUMNS if name in names]:
         return named[:1]
-    described = KNOWN_COLUMNS | {"", "fold", "index", "unnamed: 0"}
+    described = KNOWN_COLUMNS | {"", "fold", "index", "unnamed: 0", *RANK_COLUMNS, *_CODE_COLUMNS}
     for name in names:
         for affix, _ in _AFFIXES:
             before, after = affix.split("{}")
@@ -116,6 +133,11 @@ def matcher_columns(names: Sequence[str], numeric: Sequence[str]) -> list[str]:
             if before or after == "_probe" or stem in ("a", "age", *_BFW_STEMS.values()):
                 described.update(*(sides for sides in _both_sides(stem) if name in sides))
     return [name for name in numeric if name not in described]
+
+
+def has_column(names: Collection[str], name: str) -> bool:
+    """Itself, or once for each side of a pair."""
+    return name in names or any({*sides} <= {*names} for sides in _both_sides(name))
 
 
 def choose_score(

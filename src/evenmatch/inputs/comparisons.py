@@ -48,6 +48,8 @@ class Listed(NamedTuple):
     failures: Callable[[], Iterable[Chunk]] = tuple
     names_subjects: bool = True
     tally: Mapping[str, int] = {}
+    notes: Sequence[str] = ()
+    is_positional: bool = False
 
 
 class _ChunkFile:
@@ -91,15 +93,19 @@ class _ChunkFile:
 class Comparisons:
     """The comparisons that count, and who took part in them. A `with` block frees their disk space.
 
-    Pairs are unordered. Self pairs are dropped. A NaN score is a failed comparison. Of a pair's
-    other rows the first counts, and the rest are repeats. `tally` says how many rows met each fate.
+    Pairs are unordered. Self pairs are dropped. A NaN score, or a failure value, is a failed
+    comparison. Of a pair's other rows the first counts, and the rest are repeats. `tally` says how
+    many rows met each fate.
 
     `labels` has one row a sample. Where `names_subjects` is False it has one stand-in row a cohort
     instead, and `is_mated` is the file's own word.
     """
 
-    def __init__(self, source: str) -> None:
-        self.source = source
+    def __init__(self, source: str, failure_values: Sequence[float] = ()) -> None:
+        self.source, self.notes = source, list[str]()
+        self.are_distances = self.is_positional = False  # the latter: joined to labels by position
+        # A file may hold its scores in single precision.
+        self._failure_values = np.union1d(failure_values, np.array(failure_values, np.float32))
         self.labels = pd.DataFrame()
         self.lowest, self.highest = np.inf, -np.inf
         self._counts = np.zeros(_DEFER + 1, np.int64)
@@ -116,6 +122,10 @@ class Comparisons:
     def tally(self) -> dict[str, int]:
         return dict(zip(TALLY, self._counts.tolist(), strict=False))
 
+    @property
+    def size(self) -> int:
+        return int(self._counts[_KEEP])
+
     def chunks(self) -> Iterator[Chunk]:
         """Yield every comparison that counts. This may be called again and again."""
         return map(self._in_labels, self._kept)
@@ -129,9 +139,12 @@ class Comparisons:
         self._counts[_READ] += len(chunk.score)
         limits.COMPARISONS.enforce(self._counts[_READ], self.source)
         chunk = Chunk(*map(np.ascontiguousarray, chunk, _ChunkFile._KINDS))
+        if len(self._failure_values):
+            is_failure = np.isin(chunk.score, self._failure_values)
+            chunk = chunk._replace(score=np.where(is_failure, np.nan, chunk.score))
         if len(odd := np.flatnonzero(np.isinf(chunk.score))):
             for at in odd[(chunk.probe[odd] != chunk.reference[odd]) | (not names_samples)]:
-                why = "the score is infinite. Give a failed comparison as NaN or blank."
+                why = "the score is infinite. If it marks a failure, give it as the failure value."
                 raise InputError(f"{where(int(at))}: {why}")
         # A later row may yet give the pair a score, so rows without one go last.
         if names_samples and (is_blank := np.isnan(chunk.score)).any():
@@ -205,10 +218,13 @@ class Comparisons:
 
 
 def spool(
-    batches: Iterable[Sequence[np.ndarray]], labels: pd.DataFrame, source: str = "scores"
+    batches: Iterable[Sequence[np.ndarray]],
+    labels: pd.DataFrame,
+    source: str = "scores",
+    failure_values: Sequence[float] = (),
 ) -> Comparisons:
     """Apply the rules of `Comparisons` to batches of (probe rows, reference rows, scores)."""
-    (subject, _), comparisons = subject_codes(labels), Comparisons(source)
+    (subject, _), comparisons = subject_codes(labels), Comparisons(source, failure_values)
     for probe, reference, score in batches:
         if any(len(x) and not 0 <= x.min() <= x.max() < len(labels) for x in (probe, reference)):
             raise InputError(f"{source}: a pair names a row that {source_of(labels)} lacks.")

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from ruamel.yaml import YAML, CommentedMap, RoundTripConstructor, YAMLError
 
-from evenmatch.errors import InputError, suggest
+from evenmatch.errors import InputError, is_passing, suggest
 
 
 class Document(BaseModel):
@@ -91,7 +91,9 @@ def _load(path: Path) -> CommentedMap:
     try:
         content = yaml.load(Path(path).read_bytes())
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
+        if is_passing(error):
+            raise
+        raise InputError(f"{path}: {error.strerror}.") from error
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path

@@ -2,19 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from evenmatch import limits
-from evenmatch.errors import InputError
+from evenmatch.errors import InputError, counted
 from evenmatch.inputs import layouts, text
 from evenmatch.inputs.arrays import ID_NAMES, Grid, is_array_file, open_grid
 from evenmatch.inputs.cohorts import source_of
 from evenmatch.inputs.samples import (
+    BY_POSITION,
     REPEATED,
     column_text,
     id_key,
@@ -22,21 +24,34 @@ from evenmatch.inputs.samples import (
     sample_rows,
     why_unknown,
 )
-from evenmatch.inputs.tables import PARQUET, header_of, open_table
+from evenmatch.inputs.tables import PARQUET, SHEET, header_of, open_table
 from evenmatch.inputs.text import as_text, suffix_of
 from evenmatch.jit import kernel
 
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
+_ROWS_SEEN, _LEAST_ROWS = 256, 10
 
 
-def read_embeddings(source: Any, labels: pd.DataFrame | None) -> np.ndarray:
-    """Return one C-contiguous row for each row of `labels`, or without it the rows as they stand.
+class Embeddings(NamedTuple):
+    values: np.ndarray
+    notes: Sequence[str] = ()
+    is_positional: bool = False  # there were no ids to join by
+
+
+def read_embeddings(
+    source: Any,
+    labels: pd.DataFrame | None,
+    *,
+    columns: Mapping[str, str] = {},
+    encoding: str | None = None,
+) -> Embeddings:
+    """One C-contiguous row for each row of `labels`, or without it the rows as they stand.
 
     `source` is a path (.npy, .npz, Parquet, CSV, Zarr) or a NumPy, pandas, xarray or Dask array.
     Rows are joined by sample id if the source carries ids, and else by position. A sample with no
     row gets NaN. float32 and float16 come back as float32, everything else as float64.
     """
-    grid = _open(source, pd.DataFrame() if labels is None else labels)
+    grid = _open(source, pd.DataFrame() if labels is None else labels, columns, encoding)
     rows, dimensions = grid.values.shape
     limits.SAMPLES.enforce(rows, grid.source)
     limits.DIMENSIONS.enforce(dimensions, grid.source)
@@ -49,16 +64,34 @@ def read_embeddings(source: Any, labels: pd.DataFrame | None) -> np.ndarray:
     copy = isinstance(grid.values, np.memmap) or None  # the file may change while we work
     with text.reading(grid.source, "an array of numbers"):
         values = np.asarray(grid.values, np.float32 if is_single else np.float64, "C", copy=copy)
-    if labels is None or grid.row_ids is None:
-        return values
+    values = _without_classes(values)
+    unused = {"Columns of whole numbers, not used as dimensions": dimensions - values.shape[1]}
+    if labels is None:
+        return Embeddings(values, [*grid.notes, *counted(unused)])
+    if grid.row_ids is None:
+        notes = [*grid.notes, *counted(unused), *[BY_POSITION] * isinstance(source, str | Path)]
+        return Embeddings(values, notes, is_positional=True)
     place = _places(grid.source, grid.row_ids, labels)
-    if np.array_equal(place, np.arange(len(labels))):
+    if not np.array_equal(place, np.arange(len(labels))):
+        origin = np.full(len(labels), -1)
+        origin[place[place >= 0]] = np.flatnonzero(place >= 0)
+        values = values[origin]
+        values[origin < 0] = np.nan
+        unused["Rows for samples that the manifest lacks, not used"] = (place < 0).sum()
+        unused["Samples of the manifest with no row, which fail to enrol"] = (origin < 0).sum()
+    return Embeddings(values, [*grid.notes, *counted(unused)])
+
+
+def _without_classes(values: np.ndarray) -> np.ndarray:
+    """Class and row numbers show as whole numbers at either end of columns of fractions."""
+    some = values[:: len(values) // _ROWS_SEEN + 1]
+    is_whole = ~(np.nan_to_num(some, posinf=0, neginf=0) % 1).any(axis=0)
+    is_label = is_whole & (np.nan_to_num(some) != np.nan_to_num(some[0])).any(axis=0)
+    if 4 * is_label.sum() > (~is_whole).sum() or len(some) < _LEAST_ROWS:
         return values
-    origin = np.full(len(labels), -1)
-    origin[place[place >= 0]] = np.flatnonzero(place >= 0)
-    joined = values[origin]
-    joined[origin < 0] = np.nan
-    return joined
+    return np.ascontiguousarray(
+        values[:, is_label.argmin() : len(is_label) - is_label[::-1].argmin()]
+    )
 
 
 def enrolment(embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -93,29 +126,50 @@ def _places(source: str, ids: list[str], labels: pd.DataFrame) -> np.ndarray:
         raise InputError(f"{source}: the sample {name!r} has several embeddings. Keep one.")
     rows = sample_rows(labels, ids)
     place = np.array([rows.get(key, -1) for key in keys])
+    lacking = {key: rows[key] for key in rows.keys() - set(keys)} if (place < 0).any() else {}
+    photos = {key.casefold(): key for key in lacking if suffix_of(key) in text.PHOTOS}
+    for at in np.flatnonzero(place == -1):  # Windows takes no notice of a file name's letter case
+        place[at] = lacking.pop(photos.pop(keys[at].casefold(), ""), -1)
     # Ids counted from 1 would otherwise fit positions counted from 0, each one row out.
     is_fault = place < 0 if is_numbered(labels) or (place < 0).all() else place == REPEATED
-    if not is_fault.any() and (place < 0).any():
-        # So would ids from which a spreadsheet has dropped the leading zeros: 10 fits, 09 does not.
-        unmatched = {key.lstrip("0") for key in rows.keys() - set(keys)}
-        is_fault = (place < 0) & keys.str.lstrip("0").isin(unmatched)
+    if lacking and not is_fault.any():
+        # As many are left over on both sides, or two look alike: they are spelt differently.
+        alike = {*map(_outline, lacking)}
+        is_fault = place < 0
+        if is_fault.sum() != len(lacking):
+            is_fault[is_fault] = [_outline(key) in alike for key in keys[is_fault]]
+        rows = lacking
     if is_fault.any():
-        advice = " Add a `sample` column to it." if is_numbered(labels) else ""
+        advice = " Spell the ids alike in both files, or delete the row."
+        advice = " Add a `sample` column to it." if is_numbered(labels) else advice
         raise InputError(f"{source}: {why_unknown(ids[is_fault.argmax()], rows, labels)}{advice}")
     return place
 
 
-def _open(source: Any, labels: pd.DataFrame) -> Grid:
+def _outline(name: str) -> str:
+    """What survives another suffix, letter case or encoding, and the loss of leading zeros."""
+    bare = re.sub(r"\.[a-z]\w{1,4}$", "", name.casefold())
+    return re.sub(r"(?<![0-9])0+|[^a-z0-9]", "", bare) or name
+
+
+def _open(
+    source: Any, labels: pd.DataFrame, columns: Mapping[str, str], encoding: str | None
+) -> Grid:
     if isinstance(source, pd.DataFrame | pd.Series):
         return _from_frame("embeddings", pd.DataFrame(source), labels)
     if not isinstance(source, str | Path) or is_array_file(source):
         return open_grid(source, "embeddings")
     if suffix_of(source) in _PICKLES:
         raise InputError(f"{source}: pickles can run code, so none is read. Use numpy.save.")
+    ours = {text.column_name(its): text.column_name(name) for name, its in columns.items()}
+    ours = {its: name for its, name in ours.items() if name in ID_NAMES}
     if suffix_of(source) in PARQUET:
         with text.reading(source, "Parquet"):
-            return _from_frame(str(source), pd.read_parquet(Path(source)), labels)
-    return _from_frame(str(source), _read_text(source, _label_names(labels)), labels)
+            frame = pd.read_parquet(Path(source)).rename(columns=text.column_name)
+    else:
+        frame = _read_text(source, _label_names(labels), ours, encoding)
+    frame = frame.rename(columns={its: name for its, name in ours.items() if name not in frame})
+    return replace(_from_frame(str(source), frame, labels), notes=frame.attrs.get("notes", []))
 
 
 def _label_names(labels: pd.DataFrame) -> set[str]:
@@ -128,6 +182,8 @@ def _from_frame(source: str, frame: pd.DataFrame, labels: pd.DataFrame) -> Grid:
     is_index_named = text.column_name(frame.index.name) in ID_NAMES
     if ids is None and (is_index_named or pd.api.types.is_string_dtype(frame.index)):
         ids = as_text(frame.index)
+    if ids is not None and len({*ids}) < len(ids) and ids == column_text(labels, "subject"):
+        ids = None  # they name the subjects, row for row
     if (
         ids is None
         and len(labels)
@@ -157,17 +213,21 @@ def _from_frame(source: str, frame: pd.DataFrame, labels: pd.DataFrame) -> Grid:
     return Grid(source, frame.to_numpy(kind, na_value=np.nan), ids)
 
 
-def _read_text(path: str | Path, label_names: Collection[str]) -> pd.DataFrame:
-    expected = [*ID_NAMES, *label_names]
-    table = open_table(path, layouts.EMBEDDINGS, expected, None)
+def _read_text(
+    path: str | Path, label_names: Collection[str], id_names: Collection[str], encoding: str | None
+) -> pd.DataFrame:
+    expected = [*ID_NAMES, *id_names, *label_names, SHEET]
+    table = open_table(path, layouts.EMBEDDINGS, expected, encoding)
     limits.DIMENSIONS.enforce(len(table.names) - len(expected), table.source)
-    ids = [name for name in (*ID_NAMES, "subject") if name in table.names]
+    ids = [name for name in dict.fromkeys((*ID_NAMES, *id_names, "subject")) if name in table.names]
     used = _dimensions([name for name in table.names if name and name not in expected])
     parts = [
         pd.DataFrame(batch.numbers | {name: cells.text() for name, cells in batch.texts.items()})
         for batch in table.batches(ids, used)
     ]
-    return pd.concat(parts or [pd.DataFrame()], ignore_index=True)
+    frame = pd.concat(parts or [pd.DataFrame()], ignore_index=True)
+    frame.attrs["notes"] = table.notes
+    return frame
 
 
 def _dimensions(names: list[str]) -> list[str]:

@@ -1,7 +1,8 @@
 """Tables and scores written for other tools."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from evenmatch.errors import InputError
+from evenmatch.inputs.batches import coded
 from evenmatch.inputs.cohorts import find_column, subject_codes
 from evenmatch.inputs.comparisons import Chunk
 from evenmatch.inputs.numbers import is_number
@@ -18,6 +20,7 @@ from evenmatch.inputs.text import as_text, column_name, suffix_of
 from evenmatch.storage import files
 
 _BOB_FIELDS = {"sample": "template_id", "subject": "subject_id"}
+_SIDES = {False: ("probe", "reference"), True: ("probe", "bio_ref")}  # by whether it is bob's
 
 
 def escape_formula(cell: object) -> object:
@@ -48,18 +51,17 @@ def write_scores(
     is_bob = suffix_of(path) == ".csv"
     if not is_bob and suffix_of(path) not in PARQUET:
         raise InputError(f"{path}: scores are exported as .parquet or .csv. Change the suffix.")
-    sides = ("probe", "bio_ref" if is_bob else "reference")
     fields = {
         (_BOB_FIELDS if is_bob else {}).get(field, field): pa.array(
             map(escape_formula, cells) if is_bob else cells, pa.string()
-        ).dictionary_encode()
+        )
         for field, cells in _fields(labels, by).items()
     }
 
     def table_of(chunk: Chunk) -> pa.Table:
         columns = {
             f"{side}_{field}": cells.take(rows)
-            for side, rows in zip(sides, chunk, strict=False)
+            for side, rows in zip(_SIDES[is_bob], chunk, strict=False)
             for field, cells in fields.items()
         }
         columns["score"] = chunk.score.astype(np.float64, copy=False)
@@ -73,6 +75,42 @@ def write_scores(
     with files.written(path) as draft, kind(str(draft), schema) as writer:
         for chunk in chunks:
             writer.write_table(table_of(chunk))
+
+
+def drop_from_export(
+    path: str, is_theirs: Callable[[pd.DataFrame], pd.Series], *, is_dry_run: bool
+) -> int:
+    """Count the scores that have one of these samples on either side, or also remove them."""
+    from pyarrow import csv, parquet
+
+    is_bob, count = suffix_of(path) == ".csv", 0
+    if is_bob:
+        kinds = dict.fromkeys(csv.open_csv(path).schema.names, pa.string()) | {
+            "score": pa.float64()
+        }
+        batches = csv.open_csv(path, convert_options=csv.ConvertOptions(column_types=kinds))
+        schema, kind = batches.schema, csv.CSVWriter
+    else:
+        file = parquet.ParquetFile(path)
+        batches, schema, kind = file.iter_batches(), file.schema_arrow, parquet.ParquetWriter
+    with ExitStack() as stack:
+        if not is_dry_run:
+            writer = stack.enter_context(
+                kind(str(stack.enter_context(files.written(path))), schema)
+            )
+        for batch in batches:
+            is_dropped = np.zeros(len(batch), bool)
+            for side in _SIDES[is_bob]:
+                names = {x: f"{side}_{its if is_bob else x}" for x, its in _BOB_FIELDS.items()}
+                cells = {x: coded(batch[n]).text() for x, n in names.items() if n in schema.names}
+                table = pd.DataFrame(cells, range(len(batch))).reindex(
+                    columns=[*names], fill_value=""
+                )
+                is_dropped |= is_theirs(table).to_numpy()
+            count += is_dropped.sum()
+            if not is_dry_run:
+                writer.write_batch(batch.filter(~is_dropped))
+    return count
 
 
 def _fields(labels: pd.DataFrame, by: Sequence[str]) -> dict[str, list[str]]:

@@ -7,16 +7,18 @@ For a file without a header it gives the names itself, with the number of the li
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 
 from evenmatch.inputs.arrays import ID_NAMES
-from evenmatch.inputs.numbers import MISSING, is_number
-from evenmatch.inputs.text import DELIMITERS, SPACES, Row, as_text, column_name, names_found
+from evenmatch.inputs.numbers import MISSING, are_numbers, is_number
+from evenmatch.inputs.text import DELIMITERS, PHOTOS, SPACES, Row, as_text, column_name, names_found
 
 # By their number. The sample labels in these files are not unique, and so are not read.
 _BOB_COLUMNS = {
     4: ["reference_subject", "probe_subject", "", "score"],
     5: ["reference_subject", "", "probe_subject", "", "score"],
 }
+_FLAGS = {"0", "1", "-1", "True", "False", "true", "false", "TRUE", "FALSE"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,53 @@ def _any_header(rows: Sequence[Row], expected: Collection[str]) -> Row:
 
 def _known_header(rows: Sequence[Row], expected: Collection[str]) -> Row | None:
     return _any_header(rows, expected) if names_found(rows, expected) else None
+
+
+def _spaced_header(rows: Sequence[Row], expected: Collection[str]) -> Row | None:
+    """One that is as wide as most rows under it, and is not a wordy name or another delimiter's."""
+    if (header := _known_header(rows, expected)) and not {*"".join(header[1])} & {*DELIMITERS}:
+        widths = Counter(len(cells) for line, cells in rows if line > header[0])
+        return header if not widths or widths.most_common(1)[0][0] == len(header[1]) else None
+    return None
+
+
+def _columns(rows: Sequence[Row]) -> list[set[str]]:
+    """Each column's cells, if all rows are equally wide."""
+    is_even = len({len(cells) for _, cells in rows}) == 1
+    return (
+        [{*cells} for cells in zip(*(cells for _, cells in rows), strict=True)] if is_even else []
+    )
+
+
+def _bare_manifest(rows: Sequence[Row], _: Collection[str]) -> Row | None:
+    """A photo, and a subject that is known as one because the photo's path holds it."""
+
+    def fits(path: str, subject: str) -> bool:
+        file = PureWindowsPath(path)
+        is_named = subject in file.parts or file.name.startswith((f"{subject}_", f"{subject}-"))
+        return file.suffix.lower() in PHOTOS and is_named
+
+    for step in (1, -1) if len(_columns(rows)) == 2 else ():
+        if all(fits(*cells[::step]) for _, cells in rows):
+            return 0, ["path", "subject"][::step]
+    return None
+
+
+def _bare_pairs(rows: Sequence[Row], expected: Collection[str]) -> Row | None:
+    """Two samples, perhaps after or before a flag that says whether they are mated."""
+    names, columns = ["probe", "reference"], _columns(rows)
+    if len(columns) == 3 and any(columns[at] <= _FLAGS for at in (0, 2)):
+        return 0, [*names, "mated"] if columns[2] <= _FLAGS else ["mated", *names]
+    return (0, names) if len(columns) == 2 and not names_found(rows, expected) else None
+
+
+def _bare_scores(rows: Sequence[Row], _: Collection[str]) -> Row | None:
+    """Two samples and their score, and perhaps a flag that says whether they are mated."""
+    columns = _columns(rows)
+    is_laid_out = len(columns) == 3 or (len(columns) == 4 and columns[3] <= _FLAGS)
+    if is_laid_out and are_numbers(columns[2]) and not columns[2] <= _FLAGS:
+        return 0, ["probe", "reference", "score", "mated"][: len(columns)]
+    return None
 
 
 def _bob(rows: Sequence[Row], _: Collection[str]) -> Row | None:
@@ -98,10 +147,17 @@ def _leads_with_ids(body: list[list[str]]) -> bool:
 
 
 # For each kind of file, the layouts in the order in which they are tried.
-TABLES = [Layout("a header", _any_header, DELIMITERS)]
+TABLES = [
+    Layout("a header", _known_header, DELIMITERS),
+    Layout("a header", _spaced_header, [SPACES]),
+    Layout("a header", _any_header, DELIMITERS),
+]
+MANIFESTS = [Layout("a subject and a photo on each line", _bare_manifest), *TABLES]
+PAIR_LISTS = [*TABLES[:2], Layout("two samples on each line", _bare_pairs), *TABLES[2:]]
 EMBEDDINGS = [Layout("a row of numbers", _vectors, has_every_cell=False)]
 SCORE_LISTS = [Layout("lines that end in a score", _pyeer, [SPACES])]
 SCORE_TABLES = [
+    Layout("two samples and a score on each line", _bare_scores),
     Layout("bob's 4 or 5 columns, each line ending in a score", _bob, [SPACES]),
     Layout("a header such as 'probe,reference,score'", _known_header),
 ]

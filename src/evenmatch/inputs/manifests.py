@@ -1,7 +1,8 @@
 """The manifest: one row for each sample, with its subject and labels."""
 
 import os
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,15 +10,16 @@ import pandas as pd
 
 from evenmatch import limits
 from evenmatch.errors import InputError
+from evenmatch.inputs import layouts
 from evenmatch.inputs.cohorts import faulty_rows, find_column, source_of
+from evenmatch.inputs.columns import has_column
 from evenmatch.inputs.samples import id_key, is_numbered, sample_ids
 from evenmatch.inputs.tables import read_table
-from evenmatch.inputs.text import as_text, canonical, column_name, reading
+from evenmatch.inputs.text import PHOTOS, as_text, canonical, column_name, reading
 
 Meanings = Mapping[str, Mapping[str, str]]  # for each column: what was typed, then what was meant
+Meant = Callable[[str, str], str]  # from a column and a cell to what was meant
 
-_PHOTOS = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif", ".avif"}
-_PHOTOS |= {".jp2", ".pgm", ".ppm", ".gif"}
 _IS_REFERENCE = {"probe": False, "reference": True, "gallery": True}
 
 
@@ -28,20 +30,28 @@ def read_manifest(
     values: Mapping[str, Mapping[str, str]] = {},
     encoding: str | None = None,
     folders: str | Path | None = None,
+    elsewhere: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read a manifest as `read_table` does, always with `subject` and `sample` columns.
 
     `columns` maps our names to the file's, and `values` maps what was typed in a column to what
     was meant. `sample` defaults to the path, or else to the row's position from 0. With `folders`,
     which holds a folder of photos for each subject, `path` is the table of subjects.
+    `elsewhere` are the columns of the dataset's other files, to which the maps may apply instead.
     """
     expected = ["subject", "sample", "path", *columns.values()]
-    table = read_table(path, expected=expected, encoding=encoding)
+    table = read_table(path, expected=expected, encoding=encoding, choices=layouts.MANIFESTS)
     header = list(table.columns)
-    renamed = {column_name(ours): table[find_column(table, its)] for ours, its in columns.items()}
-    table = table.assign(**renamed)
+
+    def is_here(name: str) -> bool:
+        return column_name(name) in table or not has_column(elsewhere, column_name(name))
+
+    renamed = {column_name(ours): its for ours, its in columns.items() if is_here(its)}
+    table = table.assign(**{ours: table[find_column(table, its)] for ours, its in renamed.items()})
+    if "subject" not in table:
+        _refuse_headerless(path, header)
     meant = translator(values)
-    for column in {find_column(table, name) for name in ("subject", *values)}:
+    for column in {find_column(table, name) for name in ("subject", *filter(is_here, values))}:
         meanings = {cell: meant(column, cell) for cell in table[column].unique()}
         table[column] = table[column].map(meanings).astype("str")
     if folders:
@@ -55,8 +65,20 @@ def read_manifest(
     return table.assign(sample=pd.array(sample_ids(table), "str"))
 
 
-def translator(values: Meanings) -> Callable[[str, str], str]:
-    """Return a function from a column and a cell to what was meant. Only ids are case-sensitive."""
+def _refuse_headerless(path: str | Path, first: list[str]) -> None:
+    cells = first[0].split() if len(first) == 1 else first
+    kinds = ["path" if Path(cell).suffix in PHOTOS else "..." for cell in cells]
+    if "path" in kinds or any(re.search(r"\d\d|^\d+$", cell) for cell in cells):
+        if "..." in kinds:
+            kinds[kinds.index("...")] = "subject"
+        raise InputError(
+            f"{path}: has no header. Add a first line that names each column, such as "
+            f"{','.join(kinds)!r}."
+        )
+
+
+def translator(values: Meanings) -> Meant:
+    """Only ids are case-sensitive."""
 
     def key(column: str, cell: str) -> tuple[str, str]:
         return column, id_key(cell if column in ("subject", "sample") else column_name(cell))
@@ -84,11 +106,11 @@ def _one_row_a_photo(subjects: pd.DataFrame, folders: Path, base: Path) -> pd.Da
     source = source_of(subjects)
     with reading(folders, "a folder"):
         photos = {
-            id_key(folder.name): found
+            id_key(folder.name): _photos_in(folder, base)
             for folder in sorted(folders.iterdir())
-            if (found := _photos_in(folder, base))
+            if folder.is_dir() and not folder.name.startswith(".")
         }
-    if not photos:
+    if not any(photos.values()):
         raise InputError(f"{folders}: no folder in it holds a photo.")
     problems = [
         f"{source}, row {row}, column subject: {subject!r} is listed twice. Keep one row."
@@ -97,12 +119,14 @@ def _one_row_a_photo(subjects: pd.DataFrame, folders: Path, base: Path) -> pd.Da
     ] + [
         f"{source}: no row for the folder {name!r}. Add one; its labels may be blank."
         for name in sorted(photos.keys() - set(subjects["subject"]))
+        if photos[name]
     ]
     if problems:
         raise InputError(*problems[:20])
-    # A subject with no photo keeps one row, so that it is counted as a failure to enrol.
-    paths = [photos.get(subject, [""]) for subject in subjects["subject"]]
+    # A subject with no photo keeps one row: a failure to enrol if its folder is there, else absent.
+    paths = [photos.get(subject) or [""] for subject in subjects["subject"]]
     table = subjects.drop(columns="sample", errors="ignore").assign(path=paths).explode("path")
+    table.attrs["absent"] = np.flatnonzero(~table["subject"].isin({*photos, ""})).tolist()
     return table.astype("str")
 
 
@@ -110,6 +134,6 @@ def _photos_in(folder: Path, base: Path) -> list[str]:
     return [
         Path(os.path.relpath(file, base)).as_posix()
         for file in sorted(folder.rglob("*"))
-        if file.suffix.lower() in _PHOTOS
+        if file.suffix.lower() in PHOTOS
         and not any(part.startswith(".") for part in file.relative_to(folder.parent).parts)
     ]

@@ -1,6 +1,7 @@
 """Score matrices, read a band of rows at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from evenmatch.inputs.cohorts import source_of
 from evenmatch.inputs.comparisons import CHUNK_ROWS, Comparisons, spool
 from evenmatch.inputs.manifests import read_roles
 from evenmatch.inputs.samples import (
+    BY_POSITION,
     column_text,
     id_key,
     is_numbered,
@@ -26,7 +28,11 @@ _BAND_CELLS = 2**25  # tall enough that a store's chunks are not decoded many ti
 
 
 def read_matrix(
-    source: Any, labels: pd.DataFrame | None, references: pd.DataFrame | None, roles: str
+    source: Any,
+    labels: pd.DataFrame | None,
+    references: pd.DataFrame | None,
+    roles: str,
+    failure_values: Sequence[float],
 ) -> Comparisons:
     """Read a matrix whose rows are probes and whose columns are references."""
     grid = open_grid(source, "scores")
@@ -58,7 +64,10 @@ def read_matrix(
             return np.asarray(values[part])
 
     batches = _batches(read, rows.astype(np.int32), columns.astype(np.int32))
-    return spool(batches, labels, source=grid.source)
+    comparisons = spool(batches, labels, grid.source, failure_values)
+    comparisons.is_positional = grid.row_ids is None
+    comparisons.notes += [BY_POSITION] * (grid.row_ids is None and isinstance(source, str | Path))
+    return comparisons
 
 
 def _batches(

@@ -13,7 +13,7 @@ from evenmatch.errors import InputError
 from evenmatch.inputs.batches import Batch, Coded
 from evenmatch.inputs.cohorts import source_of
 from evenmatch.inputs.columns import ScoreColumns
-from evenmatch.inputs.manifests import Meanings, translator
+from evenmatch.inputs.manifests import Meant
 from evenmatch.inputs.samples import column_text, id_key, is_numbered, sample_rows, why_unknown
 from evenmatch.inputs.text import as_text, column_name, reading
 from evenmatch.jit import kernel
@@ -66,13 +66,26 @@ def manifest_lookup(labels: pd.DataFrame, first: Batch, names: Sequence[str]) ->
     return Lookup(resolve)
 
 
+def subject_by_folder(labels: pd.DataFrame, first: Batch, names: Sequence[str]) -> Meant | None:
+    """Where a table of subjects stands beside paths, a path's folder names its subject."""
+    subjects = {*map(id_key, column_text(labels, "subject") or [])}
+
+    def meant(field: str, path: str) -> str:
+        folders = id_key(path).split("/")[:-1] or [path]
+        return path if field == "sample" else min(folders[::-1], key=lambda x: x not in subjects)
+
+    paths = (path for name in names for path in as_text(first.texts[name].values))
+    fits = is_numbered(labels) and any("/" in id_key(x) and meant("", x) in subjects for x in paths)
+    return meant if fits else None
+
+
 class Roster:
     """The samples that a table describes itself, numbered as they appear."""
 
-    def __init__(self, source: str, table: ScoreColumns, values: Meanings) -> None:
+    def __init__(self, source: str, table: ScoreColumns, meant: Meant) -> None:
         self._source, self._is_bob = source, table.is_bob
         self._fields = list(table.fields)
-        self._meant = translator(values)
+        self._meant = meant
         self._numbers: dict[tuple[str, ...], int] = {}
         self._entries: list[dict[str, str]] = []
         self._first_rows: list[int] = []

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from pathlib import PurePosixPath
 
 import pandas as pd
@@ -11,6 +12,11 @@ from evenmatch.inputs.cohorts import source_of
 from evenmatch.inputs.text import as_text, canonical, column_name
 
 REPEATED = -2
+BY_POSITION = (
+    "There are no sample ids, so rows were joined to the manifest's by position. If either was "
+    "sorted on its own, the results are wrong."
+)
+ROW_ORDER = "Check that the rows are in the manifest's order, or save them with sample ids."
 
 
 def id_key(name: str) -> str:
@@ -64,7 +70,7 @@ def why_unknown(name: str, rows: dict[str, int], labels: pd.DataFrame) -> str:
     if rows.get(id_key(name)) == REPEATED:
         return f"{name!r} fits several rows of {source_of(labels)}. Give each sample its own id."
     padded = [key for key in rows if key.lstrip("0") == name.lstrip("0")]
-    hint = suggest(name, padded or list(rows)[:5])
+    hint = suggest(name, padded or get_close_matches(name, list(rows)[:2000], 1) or list(rows)[:5])
     return f"{name!r} is not a sample of {source_of(labels)}. {hint}"
 
 

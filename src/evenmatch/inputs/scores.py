@@ -1,7 +1,9 @@
 """Score files, whatever their format, as comparisons."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,28 +12,39 @@ import numpy as np
 import pandas as pd
 
 from evenmatch import limits
-from evenmatch.errors import InputError
+from evenmatch.errors import InputError, blaming, counted
 from evenmatch.inputs import layouts
 from evenmatch.inputs.arrays import is_array_file
 from evenmatch.inputs.batches import Batch
 from evenmatch.inputs.cohorts import subject_codes
 from evenmatch.inputs.columns import (
+    DISPUTED,
     KNOWN_COLUMNS,
+    MATED,
+    NON_MATED,
+    RANK_COLUMNS,
     ScoreColumns,
     choose_score,
     find_columns,
     matcher_columns,
 )
 from evenmatch.inputs.comparisons import Chunk, Comparisons, same_subject
-from evenmatch.inputs.manifests import Meanings, translator
+from evenmatch.inputs.manifests import Meant, translator
 from evenmatch.inputs.matrices import read_matrix
-from evenmatch.inputs.roster import Lookup, Roster, manifest_lookup
+from evenmatch.inputs.numbers import MISSING
+from evenmatch.inputs.roster import Lookup, Roster, manifest_lookup, subject_by_folder
+from evenmatch.inputs.score_lists import read_lists
+from evenmatch.inputs.screening import refuse_candidate_lists, refuse_failure_codes
 from evenmatch.inputs.tables import Table, frame_table, open_table
-from evenmatch.inputs.text import as_text, column_name, reading
+from evenmatch.inputs.text import as_text, column_name
 
-_MATED = {"1", "1.0", "true", "yes", "mated", "genuine", "same"}
-_NON_MATED = {"0", "0.0", "-1", "false", "no", "non-mated", "nonmated", "impostor", "imposter"}
-_NON_MATED |= {"different"}
+FailureValues = float | str | Sequence[float | str] | None
+
+NO_CODE = "none"  # as a failure value: every number is a real score
+_NO_ATTACK = {"bonafide", "bona fide", "bona_fide", "real", *map(str.casefold, MISSING)}
+_SUCCESS = {"0", "0.0", "success", "ok", ""}
+_ATTACKS = "Rows of presentation attacks, which are neither mated nor non-mated, not used"
+_AS_DISTANCES = "The score column is named as a distance, so lower is taken as more alike."
 
 
 def read_scores(
@@ -45,6 +58,8 @@ def read_scores(
     references: pd.DataFrame | None = None,
     roles: str = "role",
     encoding: str | None = None,
+    distances: bool | None = None,
+    failure_value: FailureValues = None,
 ) -> Comparisons:
     """Read scores as they stand, in memory that does not depend on their number.
 
@@ -52,45 +67,55 @@ def read_scores(
     (paths or arrays): mated, then non-mated. `labels` is the manifest; without one, a table's own
     columns give subjects and the labels in `by`. `column` names the score column, `columns` maps
     our column names to the table's, and `values` maps its labels as typed to what was meant.
+    `distances` and `failure_value` are as in `audit_scores`.
 
     A matrix's rows are the samples of `labels`. Its columns are the same samples, or those of
     `references`; or else the column `roles` divides `labels` into probes and references.
     """
+    given = [] if failure_value is None else np.ravel(np.array(failure_value, object)).tolist()
+    with blaming(f"A failure value is a number or {NO_CODE!r}"):
+        codes = [float(one) for one in given if str(one).casefold() != NO_CODE]
+    names: Sequence[str] = ()
     if isinstance(source, list | tuple) and len(source) == 1:
         [source] = source
     if isinstance(source, list | tuple) and len(source) == 2:
-        return _read_lists(source, by, encoding)
-    if not _is_table(source):
-        return read_matrix(source, labels, references, roles)
-    columns = {column_name(ours): column_name(its) for ours, its in columns.items()}
-    table = _open_table(source, [*columns.values(), column_name(column or "score")], encoding)
-    if column is None and columns.get("score") in table.names:
-        column = columns["score"]
-    score = choose_score(
-        table.source, table.names, matcher_columns(table.names, table.numeric()), column
-    )
-    found = find_columns(
-        table.source,
-        table.names,
-        score=score,
-        by=by,
-        columns=columns,
-        has_manifest=labels is not None,
-    )
-    batches = table.batches(found.text_columns, [score])
-    if (first := next(batches, None)) is None:
-        raise InputError(f"{table.source}: has a header, but no rows.")
-    if labels is not None and list(found.fields) == ["sample"] and not found.mated:
-        return _read_joined(first, batches, found, labels)
-    return _read_described(first, batches, found, labels, values)
+        listed = read_lists(source, encoding, codes, bool(distances))
+        if by:
+            why = "bare lists of scores have no cohorts. Group by nothing."
+            raise InputError(f"{listed.source}: {why}")
+    elif not _is_table(source):
+        listed = read_matrix(source, labels, references, roles, codes)
+    else:
+        columns = {column_name(ours): column_name(its) for ours, its in columns.items()}
+        table = _open_table(source, [*columns.values(), column_name(column or "score")], encoding)
+        if column is None and columns.get("score") in table.names:
+            column = columns["score"]
+        names = table.names
+        score = choose_score(table.source, names, _matchers(table, columns.values()), column)
+        options: Any = {"by": by, "columns": columns, "has_manifest": labels is not None}
+        found = find_columns(table.source, names, score=score, **options)
+        listed = _read_table(table, found, labels, translator(values), codes)
+        if distances is None and (distances := bool(re.search(r"dist(ance)?s?(\b|_)", score))):
+            listed.notes.append(_AS_DISTANCES)
+    listed.are_distances = bool(distances)
+    refuse_candidate_lists(listed, has_ranks=bool({*names} & {*RANK_COLUMNS}))
+    if len(codes) == len(given):
+        refuse_failure_codes(listed)
+    return listed
 
 
-def score_columns(source: Any, *, encoding: str | None = None) -> list[str]:
+def score_columns(
+    source: Any, *, columns: Mapping[str, str] = {}, encoding: str | None = None
+) -> list[str]:
     """List the columns of a table that hold matchers' scores. A matrix or a list has none."""
     if not _is_table(source):
         return []
-    table = _open_table(source, [], encoding)
-    return matcher_columns(table.names, table.numeric())
+    table, mapped = _open_table(source, [*columns.values()], encoding), columns.values()
+    return _matchers(table, [*map(column_name, mapped)])
+
+
+def _matchers(table: Table, mapped: Collection[str]) -> list[str]:
+    return matcher_columns(table.names, [name for name in table.numeric() if name not in mapped])
 
 
 def _is_table(source: Any) -> bool:
@@ -107,62 +132,73 @@ def _open_table(source: Any, also_expected: Sequence[str], encoding: str | None)
     return table
 
 
-def _read_joined(
-    first: Batch, rest: Iterator[Batch], columns: ScoreColumns, labels: pd.DataFrame
-) -> Comparisons:
-    """Read a table that leaves it to the manifest to say who its samples are."""
-    (subject, _), comparisons = subject_codes(labels), Comparisons(first.source)
-    rows_of = manifest_lookup(labels, first, columns.fields["sample"])
-    for batch in chain([first], rest):
-        probe, reference = (rows_of(batch, [name]) for name in columns.fields["sample"])
-        is_mated = same_subject(subject, probe, reference)
-        comparisons.add(
-            Chunk(probe, reference, batch.numbers[columns.score], is_mated), batch.where
-        )
-    return comparisons.finish(labels)
-
-
-def _read_described(
-    first: Batch,
-    rest: Iterator[Batch],
+def _read_table(
+    table: Table,
     columns: ScoreColumns,
     manifest: pd.DataFrame | None,
-    values: Meanings,
+    meant: Meant,
+    failure_values: Sequence[float],
 ) -> Comparisons:
-    """Read a table that says itself who its samples are, or at least which pairs are mated."""
+    batches = table.batches(columns.text_columns, [columns.score])
+    if (first := next(batches, None)) is None:
+        raise InputError(f"{table.source}: has a header, but no rows.")
     if columns.is_bob and _ids_repeat_subjects(first, columns):
-        columns = replace(
-            columns, fields={f: s for f, s in columns.fields.items() if f != "sample"}
-        )
-    roster, meant = Roster(first.source, columns, values), translator(values)
+        fields = {field: sides for field, sides in columns.fields.items() if field != "sample"}
+        columns = replace(columns, fields=fields)
+    roster = None
+    if manifest is None or list(columns.fields) != ["sample"]:
+        roster = Roster(table.source, columns, meant)
+    elif in_folders := subject_by_folder(manifest, first, columns.fields["sample"]):
+        columns = replace(columns, fields={**columns.fields, "subject": columns.fields["sample"]})
+        roster = Roster(table.source, columns, in_folders)
+    else:  # the manifest says who the samples are
+        numbers_of = manifest_lookup(manifest, first, columns.fields["sample"])
+        subject, _ = subject_codes(manifest)
+    if roster:
+        numbers_of, subject = Lookup(roster.resolve), np.empty(0, np.int32)
 
-    def read_mated(cells: Sequence[str], batch: Batch, at: int, names: Sequence[str]) -> int:
-        word = meant(names[0], meant("mated", cells[0])).casefold()
-        if word not in _MATED | _NON_MATED:
-            raise InputError(
-                f"{batch.where(at)}, column {names[0]}: {cells[0]!r} does not say whether the "
-                "pair is mated. Write 1 or 0."
-            )
-        return word in _MATED
-
-    numbers_of, mated_of = Lookup(roster.resolve), Lookup(read_mated)
-    subject, comparisons = np.empty(0, np.int32), Comparisons(first.source)
-    for batch in chain([first], rest):
-        probe, reference = (
-            numbers_of(batch, [sides[side] for sides in columns.fields.values()]) for side in (0, 1)
-        )
-        if columns.mated:
-            is_mated = mated_of(batch, [columns.mated]) == 1
-        else:
+    listed, said = Comparisons(table.source, failure_values), Lookup(partial(_says_mated, meant))
+    unused = {_ATTACKS: 0, DISPUTED: 0}
+    for batch in chain([first], batches):
+        if columns.attack:
+            attacks = np.flatnonzero(~batch.texts[columns.attack].is_any(_NO_ATTACK))
+            unused[_ATTACKS] += len(attacks)
+            if not len(batch := batch.without(attacks)):
+                continue
+        sides = ([both[side] for both in columns.fields.values()] for side in (0, 1))
+        probe, reference = (numbers_of(batch, names) for names in sides)
+        if roster:
             subject = np.append(subject, np.array(roster.subjects[len(subject) :], np.int32))
-            is_mated = same_subject(subject, probe, reference)
-        chunk = Chunk(probe, reference, batch.numbers[columns.score], is_mated)
-        comparisons.add(chunk, batch.where, names_samples="sample" in columns.fields)
+        is_mated, score = same_subject(subject, probe, reference), batch.numbers[columns.score]
+        if columns.claim:
+            unused[DISPUTED] += (said(batch, [columns.claim]) == ~is_mated).sum()
+        elif columns.mated:
+            is_mated = _mated_as_said(batch, columns.mated, said(batch, [columns.mated]))
+        if columns.return_code:
+            score = np.where(batch.texts[columns.return_code].is_any(_SUCCESS), score, np.nan)
+        chunk = Chunk(probe, reference, score, is_mated)
+        listed.add(chunk, batch.where, names_samples="sample" in columns.fields)
+
+    listed.notes += [*table.notes, *counted(unused)]
+    if not roster:
+        return listed.finish(manifest)
     if columns.mated:
-        return comparisons.finish(*roster.stand_ins())
-    if manifest is not None:
-        return comparisons.finish(*roster.join(manifest))
-    return comparisons.finish(roster.labels())
+        return listed.finish(*roster.stand_ins())
+    return listed.finish(*((roster.labels(),) if manifest is None else roster.join(manifest)))
+
+
+def _says_mated(meant: Meant, cells: Sequence[str], _: Batch, at: int, names: Sequence[str]) -> int:
+    word = meant(names[0], meant("mated", cells[0])).casefold()
+    return 1 if word in MATED else 0 if word in NON_MATED else -1
+
+
+def _mated_as_said(batch: Batch, column: str, said: np.ndarray) -> np.ndarray:
+    for at in np.flatnonzero(said < 0)[:1].tolist():
+        raise InputError(
+            f"{batch.where(at)}, column {column}: {batch.texts[column].text()[at]!r} does not say "
+            "whether the pair is mated. Write 1 or 0."
+        )
+    return said == 1
 
 
 def _ids_repeat_subjects(batch: Batch, columns: ScoreColumns) -> bool:
@@ -174,26 +210,3 @@ def _ids_repeat_subjects(batch: Batch, columns: ScoreColumns) -> bool:
             columns.fields.get("sample", ()), columns.fields["subject"], strict=False
         )
     )
-
-
-def _read_lists(lists: Sequence[Any], by: Sequence[str], encoding: str | None) -> Comparisons:
-    tables = list(map(_open_list, lists, ("mated scores", "non-mated scores"), [encoding] * 2))
-    source = " and ".join(table.source for table in tables)
-    if by:
-        raise InputError(f"{source}: bare lists of scores have no cohorts. Group by nothing.")
-    comparisons = Comparisons(source)
-    for table, is_mated in zip(tables, (True, False), strict=True):
-        for batch in table.batches([], ["score"]):
-            anyone = np.zeros(len(batch), np.int32)
-            chunk = Chunk(anyone, anyone, batch.numbers["score"], np.full(len(batch), is_mated))
-            comparisons.add(chunk, batch.where, names_samples=False)
-    labels = pd.DataFrame({"subject": ["stand-in 0"], "sample": ["stand-in 0"]})
-    labels.attrs = {"source": source, "names_samples": False, "names_subjects": False}
-    return comparisons.finish(labels)
-
-
-def _open_list(source: Any, name: str, encoding: str | None) -> Table:
-    if isinstance(source, str | Path):
-        return open_table(source, layouts.SCORE_LISTS, [], encoding)
-    with reading(name, "a list of numbers"):
-        return frame_table(pd.DataFrame({"score": np.asarray(source, np.float64)}), name)

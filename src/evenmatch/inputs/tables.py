@@ -1,32 +1,33 @@
 """The one reader of tables: text, workbooks, Parquet and DataFrames, a batch of rows at a time."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, dropwhile, islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from evenmatch import limits
-from evenmatch.errors import InputError
+from evenmatch.errors import InputError, counted
 from evenmatch.inputs import layouts, text
 from evenmatch.inputs.batches import Batch, holds_numbers
 from evenmatch.inputs.layouts import Layout
 from evenmatch.inputs.numbers import MISSING, are_numbers, is_number, shows_decimal_comma
 from evenmatch.inputs.text import Row, as_text, suffix_of
-from evenmatch.inputs.workbooks import read_sheet
+from evenmatch.inputs.workbooks import read_sheets
 
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 BATCH_ROWS = 2**20
+SHEET = "sheet"  # the column that says which of several sheets a row came from
 
 # Given the columns to take as text and as numbers, yields each batch's row numbers and columns.
-Parts = Iterator[tuple[Sequence[int], dict[str, pa.Array]]]
+Parts = Iterator[tuple[Sequence[Any], dict[str, pa.Array]]]
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Table:
     parts: Callable[[Sequence[str], Sequence[str]], Parts]
     numeric: Callable[[], list[str]]
     length: int = 0  # where it is known before reading
+    notes: Sequence[str] = ()  # on what the file holds besides
 
     def batches(self, texts: Sequence[str], numbers: Sequence[str] = ()) -> Iterator[Batch]:
         """Each is read while the one before it is being used. None is empty."""
@@ -49,16 +51,20 @@ class Table:
 
 
 def read_table(
-    path: str | Path, *, expected: Sequence[str] = (), encoding: str | None = None
+    path: str | Path,
+    *,
+    expected: Sequence[str] = (),
+    encoding: str | None = None,
+    choices: Sequence[Layout] = layouts.TABLES,
 ) -> pd.DataFrame:
     """Read a table whole, as stripped text, so that no id is ever taken for a number.
 
-    The index is each row's number in the file, and `attrs["source"]` is the path. `expected` names
-    help to find the header under a title, and the sheet in a workbook.
+    The index is each row's number in the file. Its attrs are the `source`, and `notes` on what was
+    left unread. `expected` names help to find the header under a title, and a workbook's sheets.
     """
     with text.reading(path, "a table"):
         limits.TABLE_BYTES.enforce(Path(path).stat().st_size, str(path))
-    table = open_table(path, layouts.TABLES, expected, encoding)
+    table = open_table(path, choices, expected, encoding)
     limits.TABLE_ROWS.enforce(table.length, table.source)
     names = [name for name in table.names if name and not name.startswith("__index_level_")]
     frames = [pd.DataFrame(index=pd.Index([], int), columns=names, dtype="str")]
@@ -66,36 +72,83 @@ def read_table(
         cells = {name: column.text() for name, column in batch.texts.items()}
         frames.append(pd.DataFrame(cells, np.asarray(batch.rows), dtype="str"))
         limits.TABLE_ROWS.enforce(sum(map(len, frames)), table.source)
-    frame = pd.concat(frames)
-    if frame.size and re.fullmatch(r"(grand )?totals?:?", frame.iloc[-1, 0], re.IGNORECASE):
-        frame = frame.iloc[:-1]
-    frame.attrs["source"] = table.source
+    frame, totals = pd.concat(frames), 0
+    if frame.size:
+        is_last = ~frame.get(SHEET, pd.Series(0, frame.index)).duplicated(keep="last")
+        is_total = is_last & frame.iloc[:, 0].str.fullmatch(r"(grand )?totals?:?", case=False)
+        frame, totals = frame[~is_total], is_total.sum()
+    frame.attrs = {"source": table.source, "notes": [*table.notes]}
+    frame.attrs["notes"] += counted({"Rows of totals, not used": totals})
     return frame
 
 
 def open_table(
     path: str | Path, choices: Sequence[Layout], expected: Collection[str], encoding: str | None
 ) -> Table:
+    expected = {*map(text.column_name, expected)}
     if suffix_of(path) in PARQUET:
         return _parquet_table(path)
-    expected, is_workbook = {*map(text.column_name, expected)}, suffix_of(path) in WORKBOOKS
-    sheet = read_sheet(path, expected) if is_workbook else []
-    encoding = "" if is_workbook else encoding or text.encoding_of(path)
-    block = "" if is_workbook else next(text.blocks(path, encoding), "")
+    if suffix_of(path) in WORKBOOKS:
+        return _workbook_table(path, choices, expected)
+    encoding = encoding or text.encoding_of(path)
+    block = next(text.blocks(path, encoding), "")
+    if not any(text.head_rows(block, one) for one in (*text.DELIMITERS, text.SPACES)):
+        raise InputError(f"{path}: is empty, or its first quotation mark is never closed.")
     for layout in choices:
         delimiter = text.find_delimiter(block, expected, layout.delimiters)
-        if not (head := sheet[: text.HEAD_ROWS] or text.head_rows(block, delimiter)):
-            raise InputError(f"{path}: is empty, or its first quotation mark is never closed.")
-        if header := layout.header(head, expected):
-            is_strict = layout.has_every_cell and delimiter == text.SPACES and not sheet
+        if (head := text.head_rows(block, delimiter)) and (header := layout.header(head, expected)):
+            is_strict = layout.has_every_cell and delimiter == text.SPACES
             cells = _Cells(str(path), header[0], header_of(header, path), head, is_strict)
-            parts = (
-                partial(cells.of_sheet, sheet)
-                if sheet
-                else partial(cells.of_text, encoding, delimiter)
+            return cells.table(partial(cells.of_text, encoding, delimiter))
+    raise _unknown_layout(path, choices)
+
+
+def _unknown_layout(path: str | Path, choices: Sequence[Layout]) -> InputError:
+    known = dict.fromkeys(one.description for one in choices)
+    return InputError(f"{path}: expected {', or '.join(known)}.")
+
+
+def _workbook_table(path: str | Path, choices: Sequence[Layout], expected: set[str]) -> Table:
+    """The sheet that shows the most expected names, and every other with the same columns."""
+    (sheets, hidden), tables, lines = read_sheets(path), {}, {}
+    for name, rows in sheets.items():
+        head = rows[: text.HEAD_ROWS]
+        if header := next(filter(None, (one.header(head, expected) for one in choices)), None):
+            cells = _Cells(str(path), header[0], [*map(text.column_name, header[1])], head, False)
+            tables[name], lines[name] = cells.table(partial(cells.of_sheet, rows)), header[0]
+    if not tables:
+        raise _unknown_layout(path, choices) if sheets else InputError(f"{path}: is empty.")
+    columns = {name: {*table.names} - {""} for name, table in tables.items()}
+    shown = {name: text.names_found(sheets[name][: text.HEAD_ROWS], expected) for name in tables}
+    main = max(tables, key=lambda name: (shown[name], len(columns[name]) * len(sheets[name])))
+    alike = {name: table for name, table in tables.items() if columns[name] == columns[main]}
+    for name in (name for name in tables if name not in alike):
+        is_near = 2 * len(columns[name] & columns[main]) > len(columns[main])
+        if is_near or 0 < shown[main] == len(columns[name] & expected) == shown[name]:
+            raise InputError(
+                f"{path}: the sheets {main!r} and {name!r} have nearly the same columns. Give them "
+                "the same header to use both, or else hide one."
             )
-            return Table(cells.source, cells.names, parts, cells.numeric)
-    raise InputError(f"{path}: found neither {', nor '.join(one.description for one in choices)}.")
+    for name, table in alike.items():
+        header_of((lines[name], table.names), f"{path}, sheet {name}")
+    others = [rows for name, rows in sheets.items() if name not in alike]
+    unused = {f"Sheets with other columns ({sum(map(len, others)):,} rows), not used": len(others)}
+    notes = counted(unused | {"Hidden sheets, not used": hidden})
+    notes += dict.fromkeys(note for table in alike.values() for note in table.notes)
+    return replace(_joined(alike) if len(alike) > 1 else alike[main], notes=notes)
+
+
+def _joined(sheets: dict[str, Table]) -> Table:
+    first = next(iter(sheets.values()))
+
+    def parts(texts: Sequence[str], numbers: Sequence[str]) -> Parts:
+        for name, table in sheets.items():
+            for rows, columns in table.parts([x for x in texts if x in table.names], numbers):
+                if SHEET in texts:
+                    columns.setdefault(SHEET, pa.repeat(name, len(rows)))
+                yield [f"{row} of sheet {name}" for row in rows], columns
+
+    return replace(first, names=[*first.names, *[SHEET] * (SHEET not in first.names)], parts=parts)
 
 
 def frame_table(frame: pd.DataFrame, source: str) -> Table:
@@ -159,6 +212,11 @@ class _Cells:
     names: list[str]
     head: Sequence[Row]
     is_strict: bool
+
+    def table(self, parts: Callable[[Sequence[str], Sequence[str]], Parts]) -> Table:
+        above = sum(line < self.header_line for line, _ in self.head)
+        notes = counted({"Rows above the header, not used": above})
+        return Table(self.source, self.names, parts, self.numeric, notes=notes)
 
     def numeric(self) -> list[str]:
         return [name for name in self.names if name and are_numbers(self._in_head(name))]

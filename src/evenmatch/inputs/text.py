@@ -22,12 +22,17 @@ BLOCK_BYTES = 2**23
 HEAD_ROWS = 200
 DELIMITERS = (",", ";", "\t", "|")
 SPACES = " "
+# What spreadsheets and programs write where they have no value, such as #N/A or #WERT!.
+NO_VALUE = re.compile(r"(#N/?[ADVB]|#[A-Z¡¿][A-Z/0]+[!?]|N/A|n/a|NaN|nan|NULL|null|<NA>)")
+PHOTOS = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif", ".avif"}
+PHOTOS |= {".jp2", ".pgm", ".ppm", ".gif"}
 
 _LONGEST_LINE = 2**23
 # One code page only: given any second one, chardet misreads some short Western European names.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _INVISIBLE = "\0 \t\r\n\v\f\xa0\u2007\u2009\u200b\u200e\u200f\u202f\u2060\u3000\ufeff\x1a"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_WORD = re.compile(r'"([^"]*)"|(\S+)')
 _KEPT_AS_TEXT = re.compile(r"""="(.*)"|'([-+=@].*)""")
 
 
@@ -110,7 +115,7 @@ def split(lines: Iterable[str], delimiter: str, source: object, start: int = 1) 
     if delimiter == SPACES:
         for number, line in enumerate(lines, start):
             if (line := clean(line)) and not line.startswith("#"):
-                yield number, line.split()
+                yield number, [*map("".join, _WORD.findall(line))] if '"' in line else line.split()
         return
     # An open quotation mark swallows every later line, and so this last one too.
     reader = csv.reader(chain(lines, ["\n", "\0"]), delimiter=delimiter, skipinitialspace=True)

@@ -1,17 +1,18 @@
-"""A workbook's sheet as rows of cells."""
+"""A workbook's sheets as rows of cells."""
 
 import re
 import zipfile
-from collections.abc import Collection
 from pathlib import Path
 
 from evenmatch import limits
 from evenmatch.inputs import text
-from evenmatch.inputs.text import as_text, suffix_of
+from evenmatch.inputs.text import cell_text, suffix_of
+
+_LAST_EXACT = 1e15  # a spreadsheet keeps 15 digits of a number
 
 
-def read_sheet(path: str | Path, expected: Collection[str]) -> list[text.Row]:
-    """Return the first visible sheet among those that show the most expected names."""
+def read_sheets(path: str | Path) -> tuple[dict[str, list[text.Row]], int]:
+    """The rows of each visible sheet that has any, and the number of hidden sheets."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     def rows_of(name: str) -> list[text.Row]:
@@ -20,16 +21,20 @@ def read_sheet(path: str | Path, expected: Collection[str]) -> list[text.Row]:
         for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
             for row in cells[top + 1 : bottom + 1]:  # a cell merged downwards speaks for each row
                 row[left : left + 1] = cells[top][left : left + 1]
-        return [row for row in enumerate(map(as_text, cells), 1) if any(row[1])]
+        texts = ([*map(_as_saved, row)] for row in cells)
+        return [row for row in enumerate(texts, 1) if any(row[1])]
 
     with text.reading(path, "a workbook"):
         _enforce_workbook_limits(path)
         with CalamineWorkbook.from_path(path) as book:
-            shown = (s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible)
-            return max(
-                map(rows_of, shown),
-                key=lambda rows: (text.names_found(rows[: text.HEAD_ROWS], expected), bool(rows)),
-            )
+            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            sheets = {name: rows for name in shown if (rows := rows_of(name))}
+            return sheets, len(book.sheet_names) - len(shown)
+
+
+def _as_saved(cell: object) -> str:
+    is_cut = isinstance(cell, int | float) and abs(cell) >= _LAST_EXACT
+    return f"{cell:.14E}" if is_cut else cell_text(cell)
 
 
 def _enforce_workbook_limits(path: str | Path) -> None:

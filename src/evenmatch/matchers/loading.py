@@ -12,7 +12,7 @@ from evenmatch.matchers.plugins import Plugin, load_plugin, plugin_names
 from evenmatch.matchers.schema import Detector, MatcherFile, Recognizer
 from evenmatch.matchers.weights import Weights, digest, published_weights
 
-# Raised whenever decoding, detection or alignment would give other pixels for the same photo.
+# Raised whenever decoding, detection or alignment would give other pixels for ordinary photos.
 PREPARATION_VERSION = 1
 
 

@@ -18,6 +18,9 @@ _OVERLAP = 0.3
 _PORTRAIT, _SCENE, _CLOSE_UP = 320, 1280, 256
 _LEAST_SEEN = 64  # a face that was shrunk to fewer pixels has coarse points
 _TIGHT = 0.8  # a face that spans more of the photo's width or height lacks room
+# YuNet also finds faces that lie on their side or head, with nonsense for points. It is then at
+# most 0.907 sure, and surer by 0.02 or more of the same face upright.
+_SURELY_UPRIGHT, _SURE, _SURER = 0.915, 0.85, 0.015
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,7 @@ class Face:
     centre: np.ndarray
     extent: np.ndarray  # the box's width and height
     points: np.ndarray  # eyes, nose tip and mouth corners, from the image's left
+    confidence: float
     rival: float = 0.0  # the area of the largest other face, over this one's
 
     @property
@@ -43,6 +47,19 @@ class FaceFinder:
             if not {output.name for output in self._session.get_outputs()}.issuperset(_OUTPUTS):
                 raise ValueError("its outputs are not those of the 2023mar release.")
             self._detect(np.zeros((64, 64, 3), np.uint8), np.eye(2, 3), 64, 64)
+
+    def find_upright(self, photo: np.ndarray) -> tuple[np.ndarray, Face | None, int]:
+        """The photo with its subject upright, the subject, and how many quarter turns that took."""
+        best, bar = (photo, face := self.find_subject(photo), 0), _SURE
+        if face:
+            bar = max(face.confidence + _SURER, _SURE)
+        for turns in (1, 2, 3):
+            if best[1] and best[1].confidence >= _SURELY_UPRIGHT:
+                break
+            turned = np.ascontiguousarray(np.rot90(photo, turns))
+            if (face := self.find_subject(turned)) and face.confidence > bar:
+                best, bar = (turned, face, turns), face.confidence
+        return best
 
     def find_subject(self, photo: np.ndarray) -> Face | None:
         """Search the photo as a portrait, then as a tight crop, then as a wide scene."""
@@ -102,7 +119,7 @@ class FaceFinder:
         boxes = [(*(places[0] - extent / 2), *extent) for _, places, extent in found]
         faces = []
         for kept in cv2.dnn.NMSBoxes(boxes, [score for score, _, _ in found], 0, _OVERLAP):
-            _, places, extent = found[kept]
+            sureness, places, extent = found[kept]
             places = back_through(view, places)
-            faces.append(Face(places[0], extent / magnification(view), places[1:]))
+            faces.append(Face(places[0], extent / magnification(view), places[1:], sureness))
         return faces

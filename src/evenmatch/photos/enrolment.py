@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -15,7 +16,7 @@ from evenmatch.matchers.loading import Embedder, Matcher
 from evenmatch.matchers.plugins import Plugin
 from evenmatch.matchers.recognition import RecognitionNetwork
 from evenmatch.matchers.schema import Recognizer
-from evenmatch.photos.decoding import NotEnrolled, decode
+from evenmatch.photos.decoding import NotEnrolled, decode, is_plain
 from evenmatch.photos.detection import Face, FaceFinder
 from evenmatch.photos.measuring import Measurer
 from evenmatch.photos.warping import resize, square_view, template_view, warp
@@ -50,9 +51,8 @@ def enrol(
     before any photo is read, so enrolling no photos checks them.
     """
     engine = matcher.engine if wants_template else None
-    locator = matcher.locator if matcher.needs_face else assessor and assessor.locator
+    finder = _finder_for(matcher, assessor)
     with _LOADING:
-        finder = locator and _finder(locator)
         assess = assessor and _measurer(assessor, threading.get_ident())
         network = _network(engine) if isinstance(engine, Embedder) else None
         if isinstance(engine, Plugin):
@@ -66,13 +66,14 @@ def enrol(
             photo = decode(content)
             if cv2.meanStdDev(photo)[1].max() < _BLANK:
                 raise NotEnrolled("blank image")
-            face = finder.find_subject(photo) if finder else None
+            upright, face, turns = finder.find_upright(photo) if finder else (photo, None, 0)
             if face is None and matcher.needs_face:
                 raise NotEnrolled("no face found")
             if face and assess:
-                measures |= assess(photo, face)
+                measures |= assess(upright, face)
+                measures |= {"roll": 180.0 if turns == 2 else 90.0} if turns else {}
             if isinstance(engine, Embedder):
-                crops[row] = _crop(photo, face, engine.settings)
+                crops[row] = _crop(upright if matcher.needs_face else photo, face, engine.settings)
             elif engine:
                 template = _vendor_template(engine, photo)
         except NotEnrolled as why:
@@ -107,6 +108,24 @@ def enrol_files(
         if folder and is_wanted:
             write_entries(folder, made[-1])
     return made
+
+
+def read_as_before(matcher: Matcher, assessor: Assessor | None, photos: list) -> set[str]:
+    """A worker's job: the digests of the photos for which decoder 1's entries still hold."""
+    finder, same = _finder_for(matcher, assessor), set()
+    for digest, location, _ in photos:
+        content, turns = read_photo(location, digest), 0
+        with suppress(NotEnrolled):
+            turns = finder.find_upright(decode(content))[2] if finder else 0
+        if is_plain(content) and not turns:
+            same.add(digest)
+    return same
+
+
+def _finder_for(matcher: Matcher, assessor: Assessor | None) -> FaceFinder | None:
+    locator = matcher.locator if matcher.needs_face else assessor and assessor.locator
+    with _LOADING:
+        return _finder(locator) if locator else None
 
 
 @lru_cache(maxsize=256)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from evenmatch.errors import InputError
+from evenmatch.errors import InputError, counted
 from evenmatch.inputs.cohorts import faulty_rows, find_column, source_of
 from evenmatch.inputs.numbers import to_numbers
 from evenmatch.inputs.tables import read_table
@@ -56,12 +56,14 @@ _VERDICTS = {
 }
 
 
-def read_ofiq(path: str | Path, labels: pd.DataFrame, gate: Gate | None = None) -> pd.DataFrame:
+def read_ofiq(
+    path: str | Path, labels: pd.DataFrame, gate: Gate | None = None, encoding: str | None = None
+) -> pd.DataFrame:
     """Judge OFIQ's table by `gate`, giving checks as `Gate.judge` does, a row for each label.
 
     Rows are joined by file name. A sample that OFIQ lacks, or scores as -1, is not assessed.
     """
-    table = read_table(path, expected=["Filename"])
+    table = read_table(path, expected=["Filename"], encoding=encoding)
     rows = _join(table, labels)
     verdicts = {}
     for name, check in (gate or Gate()).checks.items():
@@ -75,7 +77,11 @@ def read_ofiq(path: str | Path, labels: pd.DataFrame, gate: Gate | None = None) 
         else:  # shadow clipping: OFIQ's nearest measure would judge skin tone
             continue
         verdicts[name] = check.judge(np.append(values, math.nan)[rows])
-    return pd.DataFrame(verdicts, index=labels.index)
+    unused = {"Rows for photos that take no part, not used": len(table) - len({*rows} - {-1})}
+    unused["Samples with no row, which are not compliant"] = (rows < 0).sum()
+    checks = pd.DataFrame(verdicts, index=labels.index)
+    checks.attrs["notes"] = table.attrs["notes"] + counted(unused)
+    return checks
 
 
 def vendor_checks(labels: pd.DataFrame, column: str) -> pd.DataFrame:

@@ -65,6 +65,12 @@ class Report:
         advised = self.judged[:1] if is_fitted else [one for one in self.judged if one.is_watched]
         return [*findings(self.audits[0]), *(said for one in advised for said in one.advice)]
 
+    def notes(self) -> list[str]:
+        """The main audit's, then whatever else the other rallies and matchers have."""
+        main, *others = (results.attrs for results in self.detailed())
+        more = ((one, note) for one in others for note in one["notes"] if note not in main["notes"])
+        return [*main["notes"], *(f"{x['dataset']}, {x['matcher']}: {note}" for x, note in more)]
+
     def limit_findings(self) -> list[Finding]:
         return [
             limit_finding(own, ", ".join(about))
@@ -149,7 +155,7 @@ class Report:
             "is_synthetic": self.is_synthetic,
             "summary": self.summary(),
             "headlines": [one.headline for one in self.findings()],
-            "notes": self.audits[0].attrs["notes"],
+            "notes": self.notes(),
             "limits": [[one.headline, one.detail] for one in self.limit_findings()],
             "verdict": gravest(row["verdict"] for row in rows),
             "breaches": self.breaches(),

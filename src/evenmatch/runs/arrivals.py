@@ -11,12 +11,14 @@ from evenmatch.catalog.sources import Source
 from evenmatch.errors import InputError
 from evenmatch.quality import load_assessor
 from evenmatch.rally import as_rally, whereabouts
+from evenmatch.runs.drift import first_thresholds
 from evenmatch.runs.folder import RunFolder
 from evenmatch.storage import files
-from evenmatch.storage.home import forgotten
 from evenmatch.storage.store import code_digest
+from evenmatch.storage.withdrawals import marks
 
 PATIENCE_SECONDS = 3600
+_STAMPED = ("size", "mtime", "mode", "uid", "gid", "ETag", "LastModified")
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ def snapshot(plan: Plan) -> Snapshot:
     transform = plan.study.transform and _stamp(files.join(plan.base, plan.study.transform))
     datasets = [source.dataset for source in plan.sources]
     settings = plan.study, datasets, plan.store, code_digest()
-    signature = files.fingerprint(stamps, _networks(plan), transform, settings, forgotten())
+    signature = files.fingerprint(stamps, _networks(plan), transform, settings, marks())
     incomplete = (s.name for s in plan.sources if s.dataset.pattern and None in stamps[s.name])
     return Snapshot(signature, tuple(incomplete))
 
@@ -68,7 +70,12 @@ class Logbook:
         """The exit status of the run on these very inputs, unless it has to be made again."""
         entry, folder = self.entry(seen), RunFolder(self.plan.folder)
         is_lost = "published" in entry and not folder.holds(entry["published"])
-        return None if is_lost else entry.get("status")
+        return None if is_lost or self.has_moved() else entry.get("status")
+
+    def has_moved(self) -> bool:
+        """Whether its limits were judged at a threshold that is no longer the first rally's."""
+        entry = files.read_json(self._path) or {}
+        return "frozen" in entry and entry["frozen"] != first_thresholds(self.plan)
 
     def awaited(self, seen: Snapshot) -> tuple[str, ...]:
         """After an hour with no change, the missing files are taken as missing for good."""
@@ -77,7 +84,7 @@ class Logbook:
     def close(self, seen: Snapshot, status: int, *, is_published: bool) -> None:
         entry, record = self.entry(seen) | {"status": status}, RunFolder(self.plan.folder).record
         published = {"published": record["fingerprint"]} if is_published else {}
-        files.write_json(self._path, entry | published)
+        files.write_json(self._path, entry | published | {"frozen": first_thresholds(self.plan)})
 
 
 def _stamps(source: Source) -> list[Any]:
@@ -96,4 +103,4 @@ def _stamp(location: str) -> Any:
         info = system.info(path)
     except (OSError, ValueError):
         return None
-    return [location, *(str(info.get(key)) for key in ("size", "mtime", "ETag", "LastModified"))]
+    return [location, *(str(info.get(key)) for key in _STAMPED)]

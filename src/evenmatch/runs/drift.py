@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,7 +12,7 @@ from urllib.parse import quote
 import pandas as pd
 import xarray as xr
 
-from evenmatch.catalog.plans import Plan
+from evenmatch.catalog.plans import ALL_RALLIES, Plan
 from evenmatch.catalog.trials import RallyReference
 from evenmatch.errors import InputError
 from evenmatch.inputs.exports import write_csv
@@ -128,7 +129,7 @@ def compare(
 
 
 def _frozen(members: list[tuple[RunFolder, dict[str, Any]]]) -> float:
-    """The study's fixed threshold, or else the one that its first rally had when first audited."""
+    """The study's fixed threshold, or else its first rally's."""
     if members[-1][1]["is_fixed"]:
         return float(members[-1][1]["threshold"])
     return _first_threshold([run for run, _ in members], members[-1][1])
@@ -168,8 +169,25 @@ def frozen_threshold(
         return study.threshold[0]
     like = {"matcher": rally.matcher, "identity": identity, "target": study.fmr[:1]}
     in_use = transforms[0].fingerprint if study.transform else None
-    first = _first_threshold(runs_under(plan.study_folder), like, in_use)
+    first = _first_threshold(_runs_before(plan), like, in_use)
     return None if math.isnan(first) else first
+
+
+def first_thresholds(plan: Plan) -> str:
+    """A digest that changes when those that this run would freeze do."""
+    is_frozen = plan.arrival and plan.study.limits.model_dump(exclude_none=True)
+    runs = _runs_before(plan) if is_frozen and not plan.study.threshold else []
+    likes = [rally for run in runs[-1:] for rally in run.record["facts"]["rallies"]]
+    transforms = [
+        (like, name) for like in likes for name in (None, *like.get("after_transform", {}))
+    ]
+    return files.fingerprint([_first_threshold(runs, *one) for one in transforms])
+
+
+def _runs_before(plan: Plan) -> list[RunFolder]:
+    """A rally that is audited again does not take a threshold from the run that it replaces."""
+    runs = runs_under(plan.study_folder)
+    return [*takewhile(lambda run: run.path != plan.folder, runs)] if plan.arrival else runs
 
 
 def _first_threshold(
@@ -182,6 +200,8 @@ def _first_threshold(
         for earlier in run.with_history()
         for rally in earlier.record["facts"]["rallies"]
         if all(rally[key] == like[key] for key in ("matcher", "identity", "target"))
+        # Only a cumulative study's history holds earlier rallies. Any other's was replaced.
+        and (earlier is run or rally["rally"] == ALL_RALLIES)
         and not rally["is_fixed"]  # a threshold that the study no longer names
     )
     found = (

@@ -4,6 +4,7 @@ It lists the files that evenmatch wrote. No other file is ever moved, replaced o
 results that a different run replaces move to `history`.
 """
 
+import posixpath
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +21,11 @@ from evenmatch.storage.store import FORMAT, Facts, checksum, code_digest, refuse
 
 HISTORY, PRIVATE = "history", ".evenmatch"
 USUAL_FILES = ("report.html", "results.json", "results.zarr", "samples.csv")
+_OTHERS = ("review.csv", "review.html", "candidates.html", "tables", "figures", "transforms")
+_PUBLISHED: dict[str, tuple[str, ...]] = {
+    "published.json": (*USUAL_FILES, *_OTHERS, "other_audits")
+}
+_PUBLISHED["index.json"] = "index.html", "drift.csv"
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,24 @@ class RunFolder:
     @property
     def record(self) -> dict[str, Any]:
         """What is published here: its fingerprint, time, files and facts. Empty if nothing is."""
-        record = files.read_json(self.private / self.ledger) or {}
+        record = files.read_json(path := self.private / self.ledger)
+        if not isinstance(record, dict):
+            return self._salvaged() if path.exists() else {}
         refuse_newer(record, self.path)
         return record
+
+    def _salvaged(self) -> dict[str, Any]:
+        """For a damaged ledger: the files under our names, which the next run moves to history."""
+        present = [name for name in _PUBLISHED[self.ledger] if (self.path / name).exists()]
+        below = (
+            posixpath.normpath(f"{x}/{y}")
+            for x in present
+            for y in files.listing(str(self.path / x))
+        )
+        time = datetime.fromtimestamp((self.private / self.ledger).stat().st_mtime).astimezone()
+        record = {"fingerprint": "", "time": time.isoformat(timespec="milliseconds")}
+        listed = {name: checksum(str(self.path / name)) for name in below}
+        return record | {"files": listed, "facts": {"rallies": []}, "is_whole": True}
 
     @contextmanager
     def locked(self, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
@@ -69,6 +90,10 @@ class RunFolder:
             if (self.path / name).exists() and not is_ours:
                 why = "was not written by evenmatch. Move it, or name another folder."
                 raise InputError(f"{self.path / name} {why}")
+
+    def is_edited(self, name: str) -> bool:
+        path, known = self.path / name, self.record.get("files", {})
+        return name in known and path.is_file() and checksum(str(path)) != known[name]
 
     def holds(self, fingerprint: str) -> bool:
         record = self.record

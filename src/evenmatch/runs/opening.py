@@ -54,7 +54,7 @@ def open_samples(
 def open_scores(
     folder: str | Path, *, dataset: str | None = None, matcher: str | None = None
 ) -> xr.DataArray:
-    """The cosine of every enrolled probe with every reference, within 2e-5, by their sample ids.
+    """The score of every enrolled probe with every reference, within 2e-5, by their sample ids.
 
     It is a lazy array (probe, reference), read from the store or else computed from the embeddings.
 
@@ -67,16 +67,20 @@ def open_scores(
     ids, is_enrolled = rally["sample"].values, rally["status"].values == ENROLLED
     ids = ids if len({*ids}) == len(ids) else rally["dataset"].values + "/" + ids
     if store.holds(scores) and "chunks_expected" in store.facts(scores):
-        matrix = xr.open_zarr(f"{store.location(scores)}/matrix.zarr", consolidated=False)["score"]
+        matrix = datasets.opened(f"{store.location(scores)}/matrix.zarr", chunks={})["score"]
         values, sides = matrix.data, [matrix["probe"].values, matrix["reference"].values]
-        if np.array_equal(*sides):  # only one triangle is stored
+        if np.array_equal(sides[0], sides[1]):  # only one triangle is stored
             values = np.where(np.isnan(values), values.T, values)
     else:
         roles = rally["is_reference"].values if "is_reference" in rally else None
         sides = [np.flatnonzero(is_enrolled & (roles is None or roles == x)) for x in (False, True)]
         vectors = rally["embedding"].chunk(sample=TILE).data
-        unit = [vectors[x] / np.linalg.norm(vectors[x], axis=1, keepdims=True) for x in sides]
-        values = unit[0] @ unit[1].T
+        one, other = (vectors[rows].astype(float) for rows in sides)
+        down, across = (one**2).sum(axis=1)[:, None], (other**2).sum(axis=1)
+        if rally.attrs["distances"]:
+            values = np.sqrt(np.maximum(down + across - 2 * one @ other.T, 0))
+        else:
+            values = one @ other.T / np.sqrt(down * across)
     coords = [("probe", ids[sides[0]]), ("reference", ids[sides[1]])]
     return xr.DataArray(values, coords, name="score")
 

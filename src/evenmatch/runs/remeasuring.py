@@ -47,7 +47,7 @@ def _scores_at(rally: dict[str, Any], threshold: float) -> Scores:
     threshold, original = scores.scale.sign * threshold, scores.original
     points, is_kept = OperatingPoints(thresholds=(threshold,)), threshold >= original.floor.max()
 
-    if rally["embeddings"] and scores.comparisons is None:
+    if rally["embeddings"] and scores.comparisons is None and scores.scale.is_cosine:
         parts = [
             datasets.load(f"{one}/embeddings.zarr")["embedding"] for one in rally["embeddings"]
         ]

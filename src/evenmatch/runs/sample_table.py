@@ -7,9 +7,9 @@ import xarray as xr
 from evenmatch.population import ENROLLED, Population
 from evenmatch.rally import checks_of, whereabouts
 
-EXCLUDED, UNSCORED = "excluded", "no scores"
+UNSCORED, UNASSESSED = "no scores", "not_assessed"
 _COLUMNS = ["dataset", "sample", "subject", "cohort", "path", "status", "is_compliant"]
-_COLUMNS += ["failed_checks", "not_assessed", "matcher"]
+_COLUMNS += ["failed_checks", "not_assessed", "matcher", "manifest_subject"]
 
 
 def sample_table(rally: xr.Dataset, scored: Population) -> pd.DataFrame:
@@ -19,11 +19,12 @@ def sample_table(rally: xr.Dataset, scored: Population) -> pd.DataFrame:
         cohort=np.array(scored.cohorts, object)[scored.cohort],
         status=np.where((status == ENROLLED) & ~scored.is_enrolled, UNSCORED, status),
     )
-    excluded = pd.DataFrame(rally.attrs["excluded"]).assign(status=EXCLUDED)
+    excluded = pd.DataFrame(rally.attrs["excluded"])
     if "passed" in rally:
         is_compliant = rally["is_compliant"].values & (status == ENROLLED)
         table["is_compliant"], excluded["is_compliant"] = is_compliant, False
-        table["failed_checks"] = _names(~checks.fillna(True))
+        failed = _names(~checks.fillna(True))
+        table["failed_checks"] = np.where(~is_compliant & (failed == ""), UNASSESSED, failed)
         table["not_assessed"] = _names(checks.isna())
     table = pd.concat([table, excluded]).assign(matcher=rally.attrs["matcher"])
     return table.iloc[np.lexsort((table["place"], table["dataset"].factorize()[0]))].reindex(

@@ -50,6 +50,12 @@ class Cosines:
         self.workers.run_here(score, range(0, len(probe), _PAIRS_A_JOB))
         return exact
 
+    def distances(self, probe: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        """Euclidean, between the embeddings as they were given."""
+        parts = np.array_split(np.array([probe, reference]), len(probe) // _PAIRS_A_JOB + 1, axis=1)
+        found = self.workers.run_here(lambda rows: _distances(self.embeddings, *rows), parts)
+        return np.concatenate(found)
+
     def unit(self, rows: np.ndarray) -> np.ndarray:
         """The rows at unit length, in float32."""
         unit = np.empty((len(rows), self.embeddings.shape[1]), np.float32)
@@ -90,6 +96,17 @@ def dots_of(
             total += np.float64(one[k]) * np.float64(other[k])
         dots[pair] = total
     return dots
+
+
+@kernel
+def _distances(vectors: np.ndarray, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    squares = np.empty(len(rows))
+    for pair in range(len(rows)):
+        one, other, total = vectors[rows[pair]], vectors[others[pair]], 0.0
+        for k in range(len(one)):
+            total += (np.float64(one[k]) - np.float64(other[k])) ** 2
+        squares[pair] = total
+    return np.sqrt(squares)
 
 
 @kernel

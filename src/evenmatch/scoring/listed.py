@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evenmatch import limits
-from evenmatch.errors import InputError
+from evenmatch.errors import InputError, counted
 from evenmatch.inputs.comparisons import Chunk, Comparisons, Listed
+from evenmatch.inputs.samples import ROW_ORDER
 from evenmatch.jit import kernel
 from evenmatch.population import Population
 from evenmatch.scoring import design
@@ -50,7 +51,7 @@ def score_listed(
     sign = scale.sign
     counts = _count(listed, population, scale)
     if not scale.is_cosine:
-        _refuse_reversed(counts, are_distances=sign < 0)
+        _refuse_unlike_mates(counts, are_distances=sign < 0, is_positional=listed.is_positional)
     failed, is_blank = _failures(listed, population)
     given = population
     population, is_complete = _as_compared(population, counts, listed.names_subjects)
@@ -88,7 +89,10 @@ def score_listed(
     sums, some = (counts.histogram, counts.moments), Pairs.join(drawn)
     reductions = Reductions(*sums, counts.mated, kept, floors.pooled, some, *thresholds, searches)
     tally = "; ".join(f"{what}: {count:,}" for what, count in listed.tally.items())
-    notes = [f"Listed scores. {tally[:1].upper()}{tally[1:]}."]
+    notes = [f"Listed scores. {tally[:1].upper()}{tally[1:]}.", *listed.notes]
+    read, *dropped = listed.tally.values() or [counts.appearances[0].sum()]
+    unused = read - sum(dropped) - counts.appearances[0].sum()
+    notes += counted({"Scores not used, as a sample is left out or both have one role": unused})
     if unlisted := (is_left_out & ~is_failure).sum():
         notes.append(
             f"Samples that are in no scored pair, and are not counted as failures: {unlisted:,}."
@@ -186,18 +190,23 @@ def _as_compared(
     return seen, False
 
 
-def _refuse_reversed(counts: _Counts, *, are_distances: bool) -> None:
+def _refuse_unlike_mates(counts: _Counts, *, are_distances: bool, is_positional: bool) -> None:
     mated, nonmated = counts.mated.score, counts.histogram[0].sum()
     if not len(mated) or not nonmated:
         return
     mean, mean_square = counts.moments[0].sum(axis=0) / nonmated
     deviation = np.sqrt(max(mean_square - mean**2, 0) + mated.var())
     if mean - mated.mean() > deviation * max(0.25, 2 / np.sqrt(len(mated))) + 1e-9 * abs(mean):
-        fix = "leave out" if are_distances else "say so with"
+        kind = "similarities" if are_distances else "distances"
         raise InputError(
             "The scores look reversed: mated pairs are less alike than non-mated ones. If they are "
-            f"{'similarities' if are_distances else 'distances'}, {fix} `--distances` "
-            "(`distances: true` in the catalog, `distances=True` in Python)."
+            f"{kind}, say so with `--{kind}` (`distances: {str(not are_distances).lower()}` in the "
+            f"catalog, `distances={not are_distances}` in Python)."
+        )
+    if is_positional and mated.mean() - mean < deviation * min(0.35, 0.7 - 1.5 / len(mated) ** 0.5):
+        raise InputError(
+            "Mated pairs are no more alike than others, so the matrix's row order is wrong. "
+            + ROW_ORDER
         )
 
 

@@ -58,4 +58,4 @@ def in_rally(listed: Comparisons, place: np.ndarray, subject: np.ndarray) -> Lis
         return chunk
 
     both = (lambda: map(moved, listed.chunks()), lambda: map(moved, listed.failures()))
-    return Listed(*both, listed.names_subjects, listed.tally)
+    return Listed(*both, listed.names_subjects, listed.tally, listed.notes, listed.is_positional)

@@ -13,6 +13,7 @@ from evenmatch.scoring.kernels import INT16_MISSING, INT16_SCALE
 from evenmatch.scoring.reductions import Pairs
 from evenmatch.scoring.tiles import Block, Side, Tally, reduce_block, tiles_of
 from evenmatch.storage import files
+from evenmatch.storage.datasets import for_zarr
 from evenmatch.storage.store import FORMAT, PARTS, code_digest
 from evenmatch.workers import Workers
 
@@ -54,7 +55,9 @@ class StoredPass:
             files.remove(f"{parts}/{stale}")
         if self.workers.client is not None:  # its workers read the vectors from the store
             chunks = blocks[0].tile, unit.shape[1]
-            unit = zarr.create_array(f"{parts}/unit.zarr", data=unit, chunks=chunks, **_ANEW)
+            unit = zarr.create_array(
+                for_zarr(f"{parts}/unit.zarr"), data=unit, chunks=chunks, **_ANEW
+            )
         placed = (
             replace(x, unit=unit, matrix=matrix, first_column=order.first_column) for x in blocks
         )
@@ -76,7 +79,7 @@ class StoredPass:
             return None
         self.facts["chunks_expected"] = chunks
         location = f"{self.location}/matrix.zarr"
-        group = zarr.open_group(location, mode="a", attributes={"format": FORMAT})
+        group = zarr.open_group(for_zarr(location), mode="a", attributes={"format": FORMAT})
         for dim, samples in (("probe", rows), ("reference", columns)):
             ids = self.sample_ids[samples].astype(np.dtypes.StringDType())
             for name, data in ((dim, samples), (f"{dim}_sample", ids)):
@@ -92,7 +95,7 @@ class StoredPass:
                 attributes=_ATTRIBUTES,
                 **_ANEW,
             )
-        return zarr.open_array(f"{location}/score").with_config(_ANEW["config"])
+        return zarr.open_array(for_zarr(f"{location}/score")).with_config(_ANEW["config"])
 
 
 def _reduce_once(job: tuple[Block, str, bool]) -> tuple[list[Tally], bool]:

@@ -7,7 +7,7 @@ import xarray as xr
 
 from evenmatch.quality import Gate, compliance, read_ofiq, vendor_checks
 from evenmatch.quality.gate import order_by_failures, order_by_margin
-from evenmatch.rally import labels_of
+from evenmatch.rally import labels_of, noted
 from evenmatch.variables import QUALITY, described
 
 
@@ -18,11 +18,16 @@ def gate(
     measures: pd.DataFrame | None = None,
     ofiq: str | Path | None = None,
     compliant: str | None = None,
+    encoding: str | None = None,
 ) -> xr.Dataset:
     """By a vendor's pass/fail column, by OFIQ's table, or by our own measures of the photos."""
     if rules and (ofiq or compliant):
         labels = labels_of(rally)
-        checks = read_ofiq(ofiq, labels, rules) if ofiq else vendor_checks(labels, str(compliant))
+        if ofiq:
+            checks = read_ofiq(ofiq, labels, rules, encoding)
+            rally = noted(rally, "OFIQ's table", checks.attrs["notes"])
+        else:
+            checks = vendor_checks(labels, str(compliant))
         found = {"quality": order_by_failures(checks)}
     elif rules and measures is not None:
         checks = rules.judge(measures)

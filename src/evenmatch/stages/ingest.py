@@ -1,22 +1,29 @@
 """A manifest's rows to the samples that take part, with their cohorts and protocol."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from evenmatch.curation.review import apply_decisions
-from evenmatch.errors import BrokenContract, InputError, enforce
+from evenmatch.errors import BrokenContract, InputError, counted, enforce
 from evenmatch.inputs.cohorts import Bands, faulty_rows, populate, source_of
 from evenmatch.inputs.manifests import read_roles
-from evenmatch.inputs.text import column_name
-from evenmatch.rally import labels_of, whereabouts, with_labels
-from evenmatch.storage.home import is_forgotten
+from evenmatch.inputs.text import NO_VALUE, column_name
+from evenmatch.rally import ABSENT, EXCLUDED, labels_of, noted, whereabouts, with_labels
 from evenmatch.storage.photos import photo_digests
+from evenmatch.storage.withdrawals import withdrawn
 from evenmatch.variables import SAMPLES, described
 from evenmatch.workers import Workers
+
+_DAMAGED = {
+    "is an error value": (NO_VALUE.pattern, "{cell} stands for no value. Fill in the id"),
+    "id is cut short": (
+        r"[1-9]([.,][0-9]+)?[Ee]\+[0-9]{2}",
+        "a spreadsheet has cut {cell} short. Export the ids again, with the column set to Text",
+    ),
+}
 
 
 def ingest(
@@ -26,12 +33,14 @@ def ingest(
     bands: Mapping[str, Sequence[float]] = {},
     roles: str | None = None,
     pairs: pd.DataFrame | None = None,
-    exclusions: str | Path | None = None,
+    decisions: pd.DataFrame | None = None,
+    others: Collection[str] = (),
     is_mated_check: bool = False,
 ) -> xr.Dataset:
     """Apply the review's decisions, leave out those who withdrew, and check the labels of the rest.
 
-    `pairs` is as `read_pairs` gives it. A mated check need not have every column in `by`.
+    `pairs` and `decisions` are as their readers give them, and `others` are the datasets that the
+    decisions may also be for. A mated check need not have every column in `by`.
     """
     labels, name = labels_of(rally), rally.attrs["name"]
     if unused := {*map(column_name, bands)} - {*map(column_name, by)}:
@@ -43,32 +52,41 @@ def ingest(
         listed = {"pair_places": pairs[["probe", "reference"]].T, "pair_fold": pairs["fold"]}
         rally = rally.drop_dims("pair", errors="ignore")
         rally = rally.assign(described(SAMPLES, manifest_place=range(len(labels)), **listed))
+        rally = noted(rally, "Pair list", pairs.attrs["notes"])
 
-    has_withdrawn = np.array(is_forgotten(labels["subject"]), bool)
-    is_excluded = np.zeros(len(labels), bool)
-    if exclusions:
-        labels, is_excluded = apply_decisions(labels, Path(exclusions), dataset=name, labels=by)
-        has_withdrawn |= is_forgotten(labels["subject"])
-        rally = with_labels(rally, labels)
+    is_excluded, is_absent = np.zeros(len(labels), bool), rally["status"].values == ABSENT
+    if decisions is not None:
+        decided = apply_decisions(labels, decisions, dataset=name, others=others, labels=by)
+        labels, is_excluded = decided.table, decided.is_excluded
+        rally = noted(with_labels(rally, labels), "Decisions", decided.notes)
+    ids = ("manifest", "sample", "subject", "manifest_subject")
+    has_withdrawn, elsewhere = withdrawn({name: rally[name].values for name in ids})
     left_out = {
-        "because consent was withdrawn": has_withdrawn.sum(),
-        "by the exclusions file": (is_excluded & ~has_withdrawn).sum(),
+        f"Samples of {name} left out because consent was withdrawn": has_withdrawn.sum(),
+        f"Samples of {name} left out by the exclusions file": (is_excluded & ~has_withdrawn).sum(),
+        f"Subjects of {name} with no folder, named in samples.csv as absent": is_absent.sum(),
+        f"Subjects of {name} whose id was withdrawn only from another dataset": elsewhere,
     }
-    notes = [f"Samples of {name} left out {why}: {n:,}." for why, n in left_out.items() if n]
-    if notes:
-        rally = set_aside(rally.isel(sample=~has_withdrawn), is_excluded[~has_withdrawn])
-        labels = labels[~has_withdrawn & ~is_excluded]
+    if notes := counted(left_out):
+        rally = set_aside(
+            rally.isel(sample=~has_withdrawn), (is_excluded | is_absent)[~has_withdrawn]
+        )
+        labels = labels[~has_withdrawn & ~is_excluded & ~is_absent]
 
     _check(labels, rally["manifest"].values, by, edges)
     if roles:
         rally = rally.assign(described(SAMPLES, is_reference=read_roles(labels, roles)))
-    return rally.assign_attrs(by=by, bands=edges, notes=[*rally.attrs["notes"], *notes])
+    return rally.assign_attrs(
+        by=by, bands=edges, notes=[*dict.fromkeys(rally.attrs["notes"] + notes)]
+    )
 
 
 def set_aside(rally: xr.Dataset, is_excluded: np.ndarray) -> xr.Dataset:
     """Excluded samples leave the rally. Its attrs remember them, for `samples.csv`."""
     excluded = rally.isel(sample=is_excluded)
-    rows = whereabouts(excluded).assign(place=excluded["manifest_place"].values).to_dict("records")
+    status = np.where(excluded["status"].values == ABSENT, ABSENT, EXCLUDED)
+    table = whereabouts(excluded).assign(place=excluded["manifest_place"].values, status=status)
+    rows = table.to_dict("records")
     return rally.isel(sample=~is_excluded).assign_attrs(excluded=[*rally.attrs["excluded"], *rows])
 
 
@@ -92,6 +110,11 @@ def _check(labels: pd.DataFrame, manifest: np.ndarray, by: Sequence[str], bands:
         "every sample has an id": faulty_rows(labels, is_blank, "sample", "is blank"),
         "sample ids are unique": faulty_rows(labels, is_repeated, "sample", repeated),
     }
+    for column in ("subject", "sample"):
+        cells = labels[column].astype("str")
+        for promise, (pattern, why) in _DAMAGED.items():
+            is_damaged = cells.str.fullmatch(pattern).to_numpy(bool)
+            faults[f"no {column} {promise}"] = faulty_rows(labels, is_damaged, column, why)
     try:
         populate(labels, by, bands)
     except BrokenContract as error:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
+from evenmatch.errors import InputError
 from evenmatch.inputs.comparisons import Chunk, Comparisons
 from evenmatch.matchers import Matcher
 from evenmatch.rally import embeddings_of, pairs_of, population_of
@@ -41,15 +42,19 @@ def score(
         from evenmatch.stages.fit import fitted_on_it
 
         flattered = fitted_on_it(rally, transforms)
-    if scorer:
-        if isinstance(scorer, Matcher):
-            listed = compared(_comparing(rally, scorer, workers), population, pairs)
-            place, are_distances = np.arange(len(population)), False
-        else:
-            listed, place = scorer, rally["manifest_place"].values
-            are_distances = rally.attrs["distances"]
-        scale = Scale.spanning(listed.lowest, listed.highest, are_distances=are_distances)
+    if isinstance(scorer, Comparisons):
+        listed, place = scorer, rally["manifest_place"].values
+    elif scorer or rally.attrs["distances"]:
+        listed = compared(_comparing(rally, scorer, workers), population, pairs)
+        listed.are_distances, place = rally.attrs["distances"], np.arange(len(population))
+    if scorer or rally.attrs["distances"]:
+        scale = Scale.spanning(listed.lowest, listed.highest, are_distances=listed.are_distances)
         return score_listed(in_rally(listed, place, population.subject), population, points, scale)
+    if not transforms and (wrong := [one for one in points.thresholds if abs(one) > 1]):
+        raise InputError(
+            f"The threshold {wrong[0]:g} is no cosine, which lies between -1 and 1. Write decimals "
+            "with a point. For Euclidean distance, say `--distances`."
+        )
 
     variants = variants_of(embeddings_of(rally), transforms, workers)
     if transforms and points.wants_match:
@@ -78,7 +83,7 @@ def exported(
     else:
         threshold = original.threshold[0, 0] if which == "errors" else np.inf
         matches = original.tail[original.tail.score > threshold]
-        if scorer is None:  # the tail is exact only near a threshold
+        if scores.scale.is_cosine:  # the tail is exact only near a threshold
             matches.score[:] = _comparing(rally, None, workers)(matches.probe, matches.reference)
         for pairs in (matches, misses := original.mated[original.mated.score <= threshold]):
             is_mated = np.full(len(pairs), pairs is misses)
@@ -87,7 +92,8 @@ def exported(
 
 def _comparing(rally: xr.Dataset, matcher: Scorer, workers: Workers) -> Compare:
     if not isinstance(matcher, Matcher):
-        return variants_of(embeddings_of(rally), [], workers)[ORIGINAL].scores
+        cosines = variants_of(rally["embedding"].values, [], workers)[ORIGINAL]
+        return cosines.distances if rally.attrs["distances"] else cosines.scores
     templates = rally["template"].values
 
     def job(pairs: np.ndarray) -> list[float]:

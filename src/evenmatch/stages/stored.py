@@ -11,11 +11,11 @@ import xarray as xr
 
 from evenmatch.population import Population
 from evenmatch.quality import MEASURES, compliance
-from evenmatch.rally import as_rally, checks_of, pooled
+from evenmatch.rally import as_rally, checks_of
 from evenmatch.scoring.reductions import Pairs, Reductions, Scale, Scores, Searches
 from evenmatch.scoring.thresholds import OperatingPoints
-from evenmatch.stages.embed import embed
 from evenmatch.stages.ingest import set_aside
+from evenmatch.stages.pool import pool
 from evenmatch.storage import datasets
 from evenmatch.storage.store import Reference, Store
 from evenmatch.variables import EMBEDDINGS, QUALITY, RALLY, SCORES, described
@@ -32,7 +32,7 @@ _PAIRS, _FACTS = ("mated", "tail", "drawn"), ("names_subjects", "notes", "is_fit
 
 
 def save_rally(rally: xr.Dataset, stage: str, location: str) -> None:
-    """Store what one stage added."""
+    """Store what one stage added. Its notes are all taken as that stage's."""
     own = _OF_A_RALLY[stage]
     part: Any = {name: one for name, one in rally.variables.items() if not own or name in own}
     if "template" in part:
@@ -43,7 +43,8 @@ def save_rally(rally: xr.Dataset, stage: str, location: str) -> None:
         if names:
             part[table] = ("sample", dim), np.transpose([part.pop(name).values for name in names])
             part[dim] = dim, np.array(names, object)
-    datasets.save(xr.Dataset(part, attrs={} if own else rally.attrs), f"{location}/{stage}.zarr")
+    attrs = {"notes": rally.attrs["notes"]} if own else rally.attrs
+    datasets.save(xr.Dataset(part, attrs=attrs), f"{location}/{stage}.zarr")
 
 
 def load_rally(store: Store, references: Sequence[Reference]) -> xr.Dataset:
@@ -52,19 +53,23 @@ def load_rally(store: Store, references: Sequence[Reference]) -> xr.Dataset:
     for dataset, own in groupby(references, lambda reference: reference.about[0]):
         rally = xr.Dataset()
         for reference in (one for one in own if one.stage in _OF_A_RALLY):
-            part = datasets.load(f"{store.location(reference)}/{reference.stage}.zarr")
-            is_format_1 = part.attrs.pop("format") == 1
-            if is_format_1 and reference.stage == "samples":
-                rally = _samples_of_format_1(part, dataset)
+            if reference.stage == "samples":
+                rally = load_samples(store.location(reference), dataset)
                 continue
-            rally = rally.assign(_unpacked(part)).assign_attrs(part.attrs)
-            if is_format_1:
+            part = datasets.load(f"{store.location(reference)}/{reference.stage}.zarr")
+            notes = rally.attrs["notes"] + part.attrs.get("notes", [])
+            rally = rally.assign(_unpacked(part)).assign_attrs(notes=notes)
+            if part.attrs["format"] == 1:
                 rally = _from_format_1(rally, store.facts(reference))
         rallies.append(rally)
-    if len(rallies) == 1:
-        return rallies[0]
-    whole = pooled(rallies)
-    return embed(whole, whole["embedding"].values) if "embedding" in whole else whole
+    return pool(rallies)
+
+
+def load_samples(location: str, name: str) -> xr.Dataset:
+    part = datasets.load(f"{location}/samples.zarr")
+    if part.attrs.pop("format") == 1:
+        return _samples_of_format_1(part, name)
+    return xr.Dataset(_unpacked(part), attrs=part.attrs)
 
 
 def _unpacked(part: xr.Dataset) -> dict[str, object]:

@@ -1,11 +1,13 @@
 """Files in a folder or at an fsspec URL, and fingerprints of content."""
 
 import atexit
+import glob
 import hashlib
 import io
 import json
 import os
 import posixpath
+import re
 import tempfile
 import uuid
 import zipfile
@@ -20,6 +22,8 @@ import numpy as np
 from fsspec.core import url_to_fs
 
 from evenmatch.errors import InputError
+
+_LITTER = re.compile(r"/(\.DS_Store|\._[^/]*|Thumbs\.db|[Dd]esktop\.ini|\.directory)$")
 
 
 def is_url(location: str) -> bool:
@@ -76,6 +80,11 @@ def written(location: str | Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def drafts_of(path: Path) -> list[Path]:
+    """What killed writers have left."""
+    return [*path.parent.glob(f"{glob.escape(path.name)}.*.partial")]
+
+
 def write(location: str | Path, content: bytes) -> None:
     if not is_url(str(location)):
         Path(location).parent.mkdir(parents=True, exist_ok=True)
@@ -111,9 +120,9 @@ def read_arrays(location: str) -> dict[str, np.ndarray] | None:
 
 
 def listing(folder: str) -> list[str]:
-    """Every file below the folder, relative to it."""
+    """Every file below the folder, relative to it, but for those that file managers leave."""
     system, path = filesystem(folder)
-    return sorted(posixpath.relpath(file, path) for file in system.find(path))
+    return sorted(posixpath.relpath(x, path) for x in system.find(path) if not _LITTER.search(x))
 
 
 def remove(location: str) -> None:
@@ -179,4 +188,4 @@ def digest(location: str) -> str:
         with system.open(path) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:32]
     except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
-        raise InputError(f"{location}: {error.strerror or 'No such file'}.") from None
+        raise InputError(f"{location}: {error.strerror or 'No such file'}.") from error

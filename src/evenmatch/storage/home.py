@@ -1,39 +1,26 @@
-"""`EVENMATCH_HOME`: where it is, and the subjects who have withdrawn."""
+"""`EVENMATCH_HOME`, and its notes of where runs have put data, by which `forget` finds them."""
 
-import hashlib
 import os
-import unicodedata
-from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_data_path
 
-
-def home() -> Path:
-    _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    return _folder()
+from evenmatch.storage import files
 
 
-def _folder() -> Path:
+def home(*, create: bool = True) -> Path:
     named = os.environ.get("EVENMATCH_HOME")
-    return Path(named).expanduser().absolute() if named else user_data_path("evenmatch")
+    folder = Path(named).expanduser().absolute() if named else user_data_path("evenmatch")
+    if create:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
 
 
-def mark_forgotten(subject: str) -> None:
-    (folder := home() / "forgotten").mkdir(mode=0o700, exist_ok=True)
-    (folder / _mark(subject)).touch()
+def remember(kind: str, **place: str) -> None:
+    """Before any data is written there."""
+    files.write_json(home() / kind / f"{files.fingerprint(place)}.json", place)
 
 
-def forgotten() -> list[str]:
-    """A mark for each subject who has withdrawn. The ids themselves are not kept."""
-    return sorted(path.name for path in _folder().glob("forgotten/*"))
-
-
-def is_forgotten(subjects: Collection[str]) -> list[bool]:
-    marks = set(forgotten())
-    return [_mark(subject) in marks for subject in subjects] if marks else [False] * len(subjects)
-
-
-def _mark(subject: str) -> str:
-    spelt = unicodedata.normalize("NFC", subject).replace("\xa0", " ")
-    return hashlib.sha256(f"evenmatch forget {spelt}".encode()).hexdigest()
+def remembered(kind: str) -> list[dict[str, Any]]:
+    return [*filter(None, map(files.read_json, sorted(home().glob(f"{kind}/*.json"))))]

@@ -1,6 +1,6 @@
 """Work on photos, kept by the digest of each photo."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ from evenmatch.storage import files
 from evenmatch.workers import Workers
 
 FOLDER = "photos"
+# Decoder 1 read no GIF or AVIF, took deep levels as 16 bits, and turned no photo upright.
+DECODER = 2
 _MOST_BYTES = 2**30
 _UNREADABLE = FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError, ValueError
 
@@ -19,6 +21,7 @@ class Entry(NamedTuple):
     subject: str  # so that a subject can be forgotten even after leaving the manifest
     status: str
     content: bytes  # a template, or the measures as float64
+    decoder: int = DECODER
 
 
 def photo_digests(locations: Sequence[str], workers: Workers) -> list[str]:
@@ -34,14 +37,14 @@ def photo_digests(locations: Sequence[str], workers: Workers) -> list[str]:
     return [digest for some in done for digest in some]
 
 
-def forget_photos(store: str, subject: str, digests: Collection[str], *, is_dry_run: bool) -> int:
-    """Remove the subject's entries and those of the given photos. Returns how many there are."""
+def forget_photos(store: str, is_theirs: Callable[[str, Entry], bool], *, is_dry_run: bool) -> int:
+    """Remove these entries, and any file that is damaged. Returns how many there are."""
     count = 0
     for name in files.listing(f"{store}/{FOLDER}"):
         location = f"{store}/{FOLDER}/{name}"
         entries = _read_entries(location)
-        kept = {key: e for key, e in entries.items() if e.subject != subject and key not in digests}
-        count += len(entries) - len(kept)
+        kept = {key: entry for key, entry in entries.items() if not is_theirs(key, entry)}
+        count += len(entries) - len(kept) if entries else 1
         if not is_dry_run and not kept:
             files.remove(location)
         elif not is_dry_run and len(kept) < len(entries):
@@ -60,24 +63,27 @@ def read_photo(location: str, digest: str = "") -> bytes:
 
 def read_entries(folder: str) -> dict[str, Entry]:
     parts = [f"{folder}/{name}" for name in files.listing(folder) if name.endswith(".npz")]
-    return {key: entry for part in parts for key, entry in _read_entries(part).items()}
+    entries = (item for part in parts for item in _read_entries(part).items())
+    return dict(sorted(entries, key=lambda item: item[1].decoder))
 
 
 def write_entries(folder: str, entries: dict[str, Entry]) -> None:
-    _write(f"{folder}/{files.fingerprint(list(entries))}.npz", entries)
+    if entries:
+        _write(f"{folder}/{files.fingerprint(list(entries), DECODER)}.npz", entries)
 
 
 def _read_entries(location: str) -> dict[str, Entry]:
     if not (part := files.read_arrays(location)):
         return {}
     contents = np.split(part["content"], part["size"].cumsum()[:-1])
-    rows = zip(part["text"].tolist(), contents, strict=True)
-    return {key: Entry(subject, status, x.tobytes()) for (key, subject, status), x in rows}
+    rows, decoder = zip(part["text"].tolist(), contents, strict=True), int(part.get("decoder", 1))
+    return {key: Entry(who, status, x.tobytes(), decoder) for (key, who, status), x in rows}
 
 
 def _write(location: str, entries: dict[str, Entry]) -> None:
     arrays = {
         "text": np.array([(key, entry.subject, entry.status) for key, entry in entries.items()]),
+        "decoder": np.array(min(entry.decoder for entry in entries.values())),
         "size": np.array([len(entry.content) for entry in entries.values()]),
         "content": np.frombuffer(b"".join(entry.content for entry in entries.values()), np.uint8),
     }

@@ -15,6 +15,7 @@ from evenmatch.storage import files
 
 FORMAT = 2
 DONE, PENDING, PARTS, SUBJECTS = "done.json", "pending.json", "parts", "subjects.json"
+MARKER = "evenmatch-store.json"
 
 Facts = dict[str, Any]
 
@@ -42,16 +43,23 @@ class Store:
         """Create the store for its owner alone, or check that this release can read it."""
         if not files.is_url(self.root):
             Path(self.root).mkdir(mode=0o700, parents=True, exist_ok=True)
-        marker = f"{self.root}/evenmatch-store.json"
-        if (found := files.read_json(marker)) is not None:
+        if isinstance(found := files.read_json(f"{self.root}/{MARKER}"), dict):
             refuse_newer(found, self.root)
-        elif any(not name.startswith("evenmatch-store.json") for name in files.listing(self.root)):
-            raise InputError(f"{self.root} holds files that evenmatch did not write. Name another.")
-        else:
-            files.write_json(marker, {"format": FORMAT})
+        else:  # the marker is new, or a crash has emptied it
+            names = files.listing(self.root)
+            if MARKER not in names and not all(name.startswith(MARKER) for name in names):
+                why = "holds files that evenmatch did not write. Name another."
+                raise InputError(f"{self.root} {why}")
+            files.write_json(f"{self.root}/{MARKER}", {"format": FORMAT})
+        if not isinstance(files.read_json(f"{self.outputs}/{SUBJECTS}"), dict):
+            files.remove(self.outputs)  # nobody could tell whose data it holds
+
+    @property
+    def outputs(self) -> str:
+        return f"{self.root}/runs/{self.run}"
 
     def location(self, reference: Reference) -> str:
-        return f"{self.root}/runs/{self.run}/{slug('.'.join(reference.about))}/{reference.stage}"
+        return f"{self.outputs}/{slug('.'.join(reference.about))}/{reference.stage}"
 
     def facts(self, reference: Reference) -> Facts:
         """What its stage had to say. Facts are small, and hold no ids or paths."""
@@ -91,7 +99,7 @@ class Store:
 
     def register(self, samples: Iterable[tuple[str, str]]) -> None:
         """Note each subject and photo digest before the run stores them, so that `forget` can."""
-        location = f"{self.root}/runs/{self.run}/{SUBJECTS}"
+        location = f"{self.outputs}/{SUBJECTS}"
         known = files.read_json(location) or {}
         merged = {subject: set(digests) for subject, digests in known.items()}
         for subject, photo in samples:
