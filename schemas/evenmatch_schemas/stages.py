@@ -13,7 +13,7 @@ import xarray as xr
 from evenmatch.inputs.embeddings import enrolment
 from evenmatch.measures.view import View
 from evenmatch.population import ENROLLED
-from evenmatch.rally import labels_of, pairs_of
+from evenmatch.rally import labels_of, pairs_of, subjects_of
 from evenmatch.scoring import design
 from evenmatch.scoring.reductions import Scores, cell_table
 from evenmatch.variables import QUALITY, RESULTS, SAMPLES, Variables
@@ -50,7 +50,7 @@ def embeddings(rally: xr.Dataset) -> Record:
 
 
 def splits(fitted_on: xr.Dataset, rally: xr.Dataset) -> Record:
-    theirs = {"column": "subject", "value_set": [*{*fitted_on["subject"].values}]}
+    theirs = {"column": "subject", "value_set": [*{*subjects_of(fitted_on)}]}
     promise = "no subject is shared with the fitting set"
     return enforce("splits", [_each(promise, labels_of(rally), "not_be_in_set", **theirs)])
 

@@ -94,6 +94,7 @@ def labels_of(rally: xr.Dataset) -> pd.DataFrame:
         for name, variable in rally.variables.items()
         if variable.dims == ("sample",) and name not in _OURS
     }
+    columns["subject"] = subjects_of(rally)
     manifests, rows = pd.unique(rally["manifest"].values), rally["manifest_row"].values
     if len(manifests) > 1:
         rows = rows.astype(str) + " of " + rally["manifest"].values
@@ -103,11 +104,17 @@ def labels_of(rally: xr.Dataset) -> pd.DataFrame:
     return labels
 
 
+def subjects_of(rally: xr.Dataset) -> np.ndarray:
+    """Each sample's subject, after its dataset's name where that has its own ids."""
+    subject, dataset = rally["subject"].values, rally["dataset"].values
+    apart = [name for name, is_own in rally.attrs["own_ids"].items() if is_own]
+    if not apart or len(pd.unique(dataset)) < 2:
+        return subject
+    return np.where(np.isin(dataset, apart), dataset + "/" + subject, subject)
+
+
 def population_of(rally: xr.Dataset) -> Population:
-    labels, dataset = labels_of(rally), rally["dataset"].values
-    if apart := [name for name, is_own in rally.attrs["own_ids"].items() if is_own]:
-        labels["subject"] = np.where(np.isin(dataset, apart), dataset + "/", "") + labels["subject"]
-    population = populate(labels, rally.attrs["by"], rally.attrs["bands"])
+    population = populate(labels_of(rally), rally.attrs["by"], rally.attrs["bands"])
     status, notes = rally["status"].values, list(population.notes)
     if held := (status == PLACEHOLDER).sum():
         notes.append(
@@ -115,7 +122,7 @@ def population_of(rally: xr.Dataset) -> Population:
             "exactly. That is a placeholder and no face, so they count as failures to enrol."
         )
     masks: Any = {n: rally[n].values.astype(bool) for n in _MASKS if n in rally}
-    arrival = pd.factorize(dataset)[0]
+    arrival = pd.factorize(rally["dataset"].values)[0]
     return replace(population, is_enrolled=status == ENROLLED, rally=arrival, notes=notes, **masks)
 
 

@@ -64,7 +64,7 @@ def test_check_lists_the_problems_of_every_file(cli):
     for folder in "ab":
         write_rally(folder)
     for name in ("a/manifest.csv", "pairs.csv", "decided.csv", "first.csv", "second.csv"):
-        Path(name).write_text("x,y\nu,v\n")
+        Path(name).write_text("x,y,z\nu,v,w\n")
     Path("a/embeddings.npy").write_text("damaged")
     named = {"a": dataset("a") | {"pairs": "pairs.csv", "exclusions": "decided.csv"}}
     named |= {x: {"manifest": "b/manifest.csv", "scores": f"{x}.csv"} for x in ("first", "second")}
@@ -122,6 +122,9 @@ def test_a_cumulative_study_does_not_merge_people_who_share_an_id(cli):
     )
     cli("run")
     assert em.open_results("runs/s")["subjects"].sum() == 240
+    own = {"incoming": INCOMING["incoming"] | {"own_ids": True}}
+    write_catalog(own, cumulative=True, resamples=0, methods="erase")
+    assert "erase" in cli("run")
 
     returning, labels = oracle.people(0, cohorts=(60, 60), images=4, dimensions=32)
     for name, rows in (("1", slice(0, None, 2)), ("2", slice(1, None, 2))):

@@ -110,12 +110,14 @@ class Source:
             table.attrs["source"] = self.manifest
         rally = as_rally(table, self.name)
         rally.attrs |= {"synthetic": named.synthetic, "distances": bool(named.distances)}
-        rally.attrs["own_ids"] = {} if named.own_ids is None else {self.name: named.own_ids}
         options: dict[str, Any] = {"roles": named.roles, "is_mated_check": self.name == study.mated}
         options |= {"decisions": self.decisions(), "others": self.others}
         if named.pairs:
             options["pairs"] = read_pairs(self.file(named.pairs), table, **self.reading())
-        return ingest(rally, by=study.by, bands=study.bands, **options)
+        rally = ingest(rally, by=study.by, bands=study.bands, **options)
+        return rally.assign_attrs(
+            own_ids={} if named.own_ids is None else {self.name: named.own_ids}
+        )
 
     def assessor(self, matcher: Matcher, rules: Gate | None) -> Assessor | None:
         """None unless our own measures judge the photos."""

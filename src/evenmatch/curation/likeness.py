@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from evenmatch.scoring.cosines import dots_of
+from evenmatch.inputs.embeddings import enrolment
+from evenmatch.scoring.cosines import Cosines
 
 _MOST_PAIRS, _LEAST_PAIRS = 2000, 10
 # Sound networks may have a common offset: dlib's strangers have a mean cosine of up to 0.89.
@@ -25,14 +26,16 @@ class Likeness(NamedTuple):
     neighbours: np.ndarray  # different subjects in consecutive rows
 
     @classmethod
-    def of(cls, embeddings: np.ndarray, subject: np.ndarray, rows: np.ndarray) -> "Likeness":
+    def of(cls, cosines: Cosines, subject: np.ndarray, rows: np.ndarray) -> "Likeness":
         """`rows` are the enrolled ones."""
         code = np.full(len(subject), -1)
         code[rows] = pd.factorize(subject[rows])[0]
         by_subject = rows[np.argsort(code[rows], kind="stable")]
         kinds = (_drawn(rows), False), (_consecutive(by_subject), True), (_consecutive(rows), False)
         chosen = (pairs[:, np.equal(*code[pairs]) == is_mated] for pairs, is_mated in kinds)
-        return cls(*(_cosines(embeddings, *x[:, :: x.shape[1] // _MOST_PAIRS + 1]) for x in chosen))
+        return cls(
+            *(cosines.scores(*x[:, :: x.shape[1] // _MOST_PAIRS + 1].copy()) for x in chosen)
+        )
 
     @property
     def lead(self) -> float:
@@ -70,8 +73,8 @@ def are_strangers(
     embeddings: np.ndarray, among: np.ndarray, rows: np.ndarray, others: np.ndarray
 ) -> np.ndarray:
     """For each pair, whether a tenth of all pairs `among` those rows are as alike."""
-    usual = _cosines(embeddings, *_drawn(among))
-    return _cosines(embeddings, rows, others) < np.quantile(usual, 0.9)
+    cosines = Cosines(embeddings, enrolment(embeddings)[1])
+    return cosines.scores(rows, others) < np.quantile(cosines.scores(*_drawn(among)), 0.9)
 
 
 def _drawn(rows: np.ndarray) -> np.ndarray:
@@ -80,9 +83,3 @@ def _drawn(rows: np.ndarray) -> np.ndarray:
 
 def _consecutive(rows: np.ndarray) -> np.ndarray:
     return np.array([rows[:-1], rows[1:]])
-
-
-def _cosines(embeddings: np.ndarray, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    rows, others = np.ascontiguousarray(rows), np.ascontiguousarray(others)
-    own, its = (dots_of(embeddings, embeddings, side, side) for side in (rows, others))
-    return dots_of(embeddings, embeddings, rows, others) / np.sqrt(own * its)

@@ -21,6 +21,8 @@ _TIGHT = 0.8  # a face that spans more of the photo's width or height lacks room
 # YuNet also finds faces that lie on their side or head, with nonsense for points. It is then at
 # most 0.907 sure, and surer by 0.02 or more of the same face upright.
 _SURELY_UPRIGHT, _SURE, _SURER = 0.915, 0.85, 0.015
+_TURNS = cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE
+_DISTANT = 0.1  # a face that spans less of the photo may show only in the wide view
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,23 +52,24 @@ class FaceFinder:
 
     def find_upright(self, photo: np.ndarray) -> tuple[np.ndarray, Face | None, int]:
         """The photo with its subject upright, the subject, and how many quarter turns that took."""
-        best, bar = (photo, face := self.find_subject(photo), 0), _SURE
-        if face:
-            bar = max(face.confidence + _SURER, _SURE)
-        for turns in (1, 2, 3):
+        face = self.find_subject(photo)
+        best, bar = (photo, face, 0), max(face.confidence + _SURER, _SURE) if face else _SURE
+        is_portrait = bool(face and face.extent.max() > _DISTANT * max(photo.shape))
+        for turns, code in enumerate(_TURNS, 1):
             if best[1] and best[1].confidence >= _SURELY_UPRIGHT:
                 break
-            turned = np.ascontiguousarray(np.rot90(photo, turns))
-            if (face := self.find_subject(turned)) and face.confidence > bar:
+            turned = cv2.rotate(photo, code)
+            face = self.find_subject(turned, is_portrait=is_portrait)
+            if face and face.confidence > bar:
                 best, bar = (turned, face, turns), face.confidence
         return best
 
-    def find_subject(self, photo: np.ndarray) -> Face | None:
+    def find_subject(self, photo: np.ndarray, *, is_portrait: bool = False) -> Face | None:
         """Search the photo as a portrait, then as a tight crop, then as a wide scene."""
         subject = self._search(photo, _PORTRAIT)
         if subject is None or (subject.extent > _TIGHT * np.array(photo.shape[1::-1])).any():
             subject = self._search(photo, _PORTRAIT, border=0.25) or subject
-        if subject is None and max(photo.shape) > _PORTRAIT:
+        if subject is None and max(photo.shape) > _PORTRAIT and not is_portrait:
             subject = self._search(photo, _SCENE)
         return subject
 

@@ -17,7 +17,8 @@ from evenmatch.inputs.samples import ROW_ORDER
 from evenmatch.matchers import Matcher
 from evenmatch.population import ENROLLED
 from evenmatch.quality import MEASURES, Assessor
-from evenmatch.rally import labels_of, noted, whereabouts
+from evenmatch.rally import labels_of, noted, subjects_of, whereabouts
+from evenmatch.scoring.cosines import Cosines
 from evenmatch.storage.photos import DECODER, FOLDER, Entry, read_entries, write_entries
 from evenmatch.variables import EMBEDDINGS, described
 from evenmatch.workers import Workers
@@ -42,11 +43,11 @@ def embed(rally: xr.Dataset, given: Embeddings, identity: str | None = None) -> 
         embeddings = embeddings[rally["manifest_place"].values]
     (has_direction, norms), status = enrolment(embeddings), rally["status"].values.copy()
     status[(status == ENROLLED) & ~has_direction] = NO_EMBEDDING
-    is_broken, subject = (status == ENROLLED) & ~np.isfinite(norms), rally["subject"].values
+    is_broken, subject = (status == ENROLLED) & ~np.isfinite(norms), subjects_of(rally)
     is_sound = (status == ENROLLED) & ~is_broken
     status[is_held := holds_placeholder(embeddings, norms, subject, is_sound)] = PLACEHOLDER
 
-    likeness = Likeness.of(embeddings, subject, np.flatnonzero(is_sound & ~is_held))
+    likeness = Likeness.of(Cosines(embeddings, norms), subject, np.flatnonzero(is_sound & ~is_held))
     labels, broken = labels_of(rally), "sample {cell} has infinity, or NaN beside numbers"
     faults = {"embeddings are finite": faulty_rows(labels, is_broken, "embedding", broken)}
     if likeness.has_collapsed:

@@ -11,7 +11,14 @@ from evenmatch.curation.review import RETURNING, review_table
 from evenmatch.errors import InputError, enforce
 from evenmatch.inputs.cohorts import faulty_rows
 from evenmatch.population import ENROLLED, MATED_CHECK, Population
-from evenmatch.rally import embeddings_of, identity_of, labels_of, population_of, whereabouts
+from evenmatch.rally import (
+    embeddings_of,
+    identity_of,
+    labels_of,
+    population_of,
+    subjects_of,
+    whereabouts,
+)
 from evenmatch.transforms import Transform, fit_transform, returning_subjects
 from evenmatch.transforms.vectors import row_hashes
 
@@ -32,7 +39,7 @@ def check_split(fitted_on: xr.Dataset, rally: xr.Dataset) -> None:
     if "embedding" in rally and "embedding" in fitted_on:
         known = row_hashes(embeddings_of(fitted_on))[fitted_on["status"].values == ENROLLED]
         is_image = is_image | np.isin(row_hashes(embeddings_of(rally)), known)
-    is_subject = ours["subject"].isin(theirs["subject"]).to_numpy()
+    is_subject = pd.Index(subjects_of(rally)).isin(subjects_of(fitted_on))
     _refuse_overlap(rally, fitted_on.attrs["name"], is_subject, is_image)
 
 
@@ -45,7 +52,7 @@ def fitted_on_it(rally: xr.Dataset, transforms: Sequence[Transform]) -> list[Tra
     for transform in transforms:
         _refuse_another_matcher(rally, transform.matcher, transform.dimensions)
         known = transform.fitting_set
-        ours = known.of_ids(rally["subject"].values), known.of_rows(hashes)
+        ours = known.of_ids(subjects_of(rally)), known.of_rows(hashes)
         theirs = known.subjects, known.rows
         if all(map(np.array_equal, (np.unique(x[is_enrolled]) for x in ours), theirs)):
             found.append(transform)
@@ -58,8 +65,8 @@ def fitted_on_it(rally: xr.Dataset, transforms: Sequence[Transform]) -> list[Tra
 def returning(fitted_on: xr.Dataset, rally: xr.Dataset) -> pd.DataFrame:
     """Rows for the review: the subjects who seem to be in both rallies, under different ids."""
     found = returning_subjects(*_people(rally), *_people(fitted_on))
-    here, there = (whereabouts(one).groupby("subject").first() for one in (rally, fitted_on))
-    sides = here.loc[found["subject_a"]].reset_index(), there.loc[found["subject_b"]].reset_index()
+    here, there = (whereabouts(one).groupby(subjects_of(one)).first() for one in (rally, fitted_on))
+    sides = here.loc[found["subject_a"]], there.loc[found["subject_b"]]
     return review_table(found.assign(finding=RETURNING), *sides)
 
 

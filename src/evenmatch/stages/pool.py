@@ -19,7 +19,7 @@ _LEAST_STRANGERS, _SHARE_OF_STRANGERS = 3, 0.3
 def pool(rallies: Sequence[xr.Dataset]) -> xr.Dataset:
     """A subject who returns under the same id is the same subject, unless a rally has its own."""
     if len(rallies) == 1:
-        return rallies[0].assign_attrs(own_ids={})
+        return rallies[0]
     kinds = {(x.sizes.get("dimension"), "is_reference" in x, x.attrs["distances"]) for x in rallies}
     if len(kinds) > 1:
         raise InputError("A cumulative study needs one matcher and one protocol throughout.")
