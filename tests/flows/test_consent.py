@@ -158,8 +158,9 @@ def test_damaged_records_hide_nobody(cli, home):
 
 def test_a_read_only_folder_is_named_and_blocks_nothing(cli, home, monkeypatch):
     rally("a")
-    for out in ("frozen", "out"):
-        cli(audit_of("a", out))
+    cli(audit_of("a", "frozen"))
+    Path("decided.csv").write_text(f"subject,decision,new_subject\n0-00005,relabel subject,{ID}\n")
+    cli(audit_of("a") + " --exclusions decided.csv")
 
     def refusing(real):
         def call(path, *arguments, **options):
@@ -177,9 +178,9 @@ def test_a_read_only_folder_is_named_and_blocks_nothing(cli, home, monkeypatch):
     assert "Done" not in printed
     assert "frozen/samples.csv" in printed.partition("These remain")[2]
     assert not has_subject("out")
-    assert "consent was withdrawn: 3" in cli(audit_of("a", "new"))
+    assert "consent was withdrawn: 6" in cli(audit_of("a", "new"))
     assert "Done" in cli(f"forget {ID} --yes")
-    assert traces(home, ID) == []
+    assert traces(home, ID, "0-00005") == []
 
 
 def test_an_id_that_is_nowhere_is_not_done(cli):

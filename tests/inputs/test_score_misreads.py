@@ -63,6 +63,9 @@ def test_a_second_code_is_still_found_and_a_matrix_takes_one_too():
     coded = TABLE.assign(score=np.where(HAS_FAILED, -5 - 4 * (ONE % 2), TABLE["score"]))
     with pytest.raises(em.InputError, match="exactly -5"):
         audit(coded, failure_value=-9)
+    clipped = (1000 * TABLE["score"]).round().clip(0)
+    with pytest.raises(em.InputError, match="exactly -2"):
+        audit(TABLE.assign(score=np.where(HAS_FAILED, -1 - ONE % 2, clipped)))
     matrix = COSINES.copy()
     matrix[ONE, OTHER] = matrix[OTHER, ONE] = coded["score"]
     assert_alike(*(audit(one, failure_value=[-5, -9]) for one in (matrix, coded)))

@@ -157,9 +157,8 @@ def _strays(
     near = _best_first(near[misses[near.probe] & (is_good[near.probe] | is_good[near.reference])])
     kind, _ = pd.factorize(near.probe.astype(np.int64) << 32 | subject[near.reference])
     samples = population.samples_per_subject(population.is_enrolled)[subject[near.reference]]
-    fits = (2 * np.bincount(kind)[kind] >= np.minimum(samples, _MOST_ASKED)) & (
-        near.score > very_high
-    )
+    is_mostly_high = 2 * np.bincount(kind)[kind] >= np.minimum(samples, _MOST_ASKED)
+    fits = is_mostly_high & (near.score > very_high)
     is_stray = misses & (is_far | (np.bincount(near.probe[fits], minlength=len(subject)) > 0))
     # Each is shown beside its best match among strangers, or failing that its best mate.
     own = mated[is_stray[mated.probe] | is_stray[mated.reference]].both_ways()

@@ -8,6 +8,7 @@ from evenmatch.inputs.comparisons import Comparisons
 _SAMPLED = 2**16
 _PILE = 5  # equal scores
 _LEAST_DISTINCT = 10  # on a coarser scale every score is a pile
+_MOST_CODES, _FINE_SCALE = 5, 100  # so few negative values are no part of a scale of so many
 _SPIKE = 20  # times as common as any other score
 _ROUNDING = 1e-3  # by which a distance may fall below zero
 _LEAST_LISTS, _LEAST_CANDIDATES = 10, 3
@@ -25,16 +26,15 @@ def refuse_failure_codes(listed: Comparisons) -> None:
     is_spike = counts[commonest] >= _SPIKE * counts[runner_up]
     kinds, times = np.unique(mated, return_counts=True)
     suspects = [listed.lowest, listed.highest, values[commonest], *kinds[np.argsort(-times)[:1]]]
+    has_few_negatives = (values < 0).sum() <= (_MOST_CODES if len(values) > _FINE_SCALE else 1)
     for value in dict.fromkeys(suspects):
-        is_inside = listed.lowest < value < listed.highest  # a scale may be clipped at its ends
         rest = sampled[sampled != value]
-        is_impossible = value < -_ROUNDING and value == listed.lowest and rest.min() >= 0
-        is_odd = (is_inside and is_spike and value == values[commonest]) or (
-            _is_mated_pile(value, mated, np.median(rest))
-        )
+        is_inside = listed.lowest < value < listed.highest  # a scale may be clipped at its ends
+        is_odd = is_inside and is_spike and value == values[commonest]
+        is_odd |= _is_mated_pile(value, mated, np.median(rest))
+        is_impossible = value == listed.lowest < -_ROUNDING and has_few_negatives
         if is_odd or is_impossible or np.abs(rest - value).min() > rest.std():
-            count, nonmated, below, gap = _around(listed, value)
-            is_impossible = is_impossible and not below and gap >= -value
+            count, nonmated, gap = _around(listed, value)
             is_odd |= is_impossible and (count >= _PILE or listed.are_distances)
             # Mated pairs alone may fill the top of the scale.
             if is_odd or (nonmated >= _PILE and gap > rest.std()):
@@ -55,14 +55,14 @@ def _is_mated_pile(value: float, mated: np.ndarray, usual: float) -> bool:
     return bool(is_unlike and np.abs(rest - value).min() > rest.std())
 
 
-def _around(listed: Comparisons, value: float) -> tuple[int, int, int, float]:
-    """The scores that equal it, the non-mated among them, those below, and the gap to the next."""
-    found, gap = np.zeros(3, int), np.inf
+def _around(listed: Comparisons, value: float) -> tuple[int, int, float]:
+    """How many scores equal it, how many of those are non-mated, and the gap to the next."""
+    count, nonmated, gap = 0, 0, np.inf
     for _, _, score, is_mated in listed.chunks():
         is_equal = score == value
-        found += [is_equal.sum(), (is_equal & ~is_mated).sum(), (score < value).sum()]
+        count, nonmated = count + is_equal.sum(), nonmated + (is_equal & ~is_mated).sum()
         gap = np.abs(score - value).min(where=~is_equal, initial=gap)
-    return found[0], found[1], found[2], gap
+    return count, nonmated, gap
 
 
 def refuse_candidate_lists(listed: Comparisons, *, has_ranks: bool) -> None:

@@ -13,7 +13,7 @@ from evenmatch.runs.folder import RunFolder
 from evenmatch.stages.stored import load_samples
 from evenmatch.storage import files
 from evenmatch.storage.home import remembered
-from evenmatch.storage.withdrawals import real, sample_key
+from evenmatch.storage.withdrawals import real, sample_key, withdrawn_with
 
 _COLUMNS = ["sample", "subject", "manifest_subject", "photo_digest"]
 
@@ -42,19 +42,24 @@ class Person:
             moved = table[~table["manifest_subject"].isin(table["subject"])]
             targets = moved.groupby("manifest_subject")["subject"].unique()
             merges += [{old, *new} for old, new in targets.items() if len(new) == 1]
-        ids = {subject}
+        # An earlier attempt may have removed the runs that showed who is who.
+        manifest, tables = holdings[0].manifest, [holding.samples for holding in holdings]
+        ids = {subject} | withdrawn_with(
+            subject, manifest, (x for t in tables for x in t["subject"])
+        )
+        all_keys = (x for t in tables for x in map(sample_key, t["subject"], t["sample"]))
+        strays = withdrawn_with(subject, manifest, all_keys)
         while linked := [merge for merge in merges if merge & ids and not merge <= ids]:
             ids = ids.union(*linked)
         rows = pd.concat(x.samples[x.samples["subject"].isin(ids)] for x in holdings)
         rows = rows[~rows["manifest_subject"].isin(ids)]
         keys = map(sample_key, rows["manifest_subject"], rows["sample"])
-        return cls(frozenset(ids), frozenset(keys))
+        return cls(frozenset(ids), frozenset({*keys, *strays}))
 
     def is_in(self, table: pd.DataFrame, side: str = "") -> pd.Series:
         subject, sample = table[f"{side}subject"], table[f"{side}sample"]
-        found = subject.isin(self.ids) | table.get(f"{side}manifest_subject", subject).isin(
-            self.ids
-        )
+        before = table.get(f"{side}manifest_subject", subject)
+        found = subject.isin(self.ids) | before.isin(self.ids)
         if self.strays:
             found |= pd.Series([*map(sample_key, subject, sample)], table.index).isin(self.strays)
         return found
@@ -95,9 +100,8 @@ def _stored(run: str, names: Sequence[str]) -> Iterator[Holding]:
         with suppress(Exception):
             rally = load_samples(f"{run}/{dataset}/samples", dataset)
             table = pd.concat([whereabouts(rally), pd.DataFrame(rally.attrs["excluded"])])
-            yield Holding(
-                rally.attrs["name"], real(rally["manifest"].values[0]), run, table[_COLUMNS]
-            )
+            manifest = real(rally["manifest"].values[0])
+            yield Holding(rally.attrs["name"], manifest, run, table[_COLUMNS])
 
 
 def _published(folder: RunFolder, stored: Sequence[Holding]) -> Iterator[Holding]:
@@ -111,9 +115,8 @@ def _published(folder: RunFolder, stored: Sequence[Holding]) -> Iterator[Holding
         manifests, table = facts.get("manifests", known), read_samples(path)
         table = table.assign(manifest_subject=table.get("manifest_subject", table["subject"]))
         for dataset, own in table.assign(photo_digest="").groupby("dataset"):
-            yield Holding(
-                dataset, real(manifests.get(dataset, "")), str(folder.path), own[_COLUMNS]
-            )
+            manifest = real(manifests.get(dataset, ""))
+            yield Holding(dataset, manifest, str(folder.path), own[_COLUMNS])
 
 
 def read_samples(path: Path) -> pd.DataFrame:

@@ -88,13 +88,13 @@ def enrol_photos(
     def is_old(digest: str) -> bool:
         return any(digest in entries and entries[digest].decoder < DECODER for entries in known)
 
+    # An earlier decoder's entries stay, unless it misread the photo.
     if old := [photo for photo in listed if is_old(photo[0])]:
         done = workers.run(partial(read_as_before, matcher, assessor), in_jobs(old), "Checking")
+        same = set[str]().union(*done)
         for folder, entries in zip(folders, known, strict=True):
-            before = {x[0]: entries.pop(x[0]) for x in old if x[0] in entries}
-            kept = {
-                x: before[x]._replace(decoder=DECODER) for some in done for x in some & {*before}
-            }
+            before = {digest: entries.pop(digest) for digest, *_ in old if digest in entries}
+            kept = {x: one._replace(decoder=DECODER) for x, one in before.items() if x in same}
             write_entries(folder, kept)
             entries |= kept
 

@@ -76,6 +76,13 @@ def is_withdrawn(subject: str) -> bool:
     return _hash(subject) in _scopes()
 
 
+def withdrawn_with(subject: str, manifest: str, names: Iterable[str]) -> set[str]:
+    """Those of the names that were found to be the subject's there, when the subject withdrew."""
+    ending = _scoped("", subject, scope_of(manifest)).partition(".")[2]
+    known = {mark.partition(".")[0] for mark in marks() if mark.endswith(ending)}
+    return {name for name in names if _hash(name) in known} if known else set()
+
+
 def withdrawn(samples: Mapping[str, np.ndarray]) -> tuple[np.ndarray, int]:
     """Which of these samples are withdrawn, and how many other subjects were withdrawn elsewhere.
 
