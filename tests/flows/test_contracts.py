@@ -9,6 +9,7 @@ import pytest
 import evenmatch as em
 import oracle
 from evenmatch.errors import BrokenContract
+from evenmatch.inputs.embeddings import Embeddings
 from evenmatch.inputs.pairs import read_pairs
 from evenmatch.quality import MEASURES, Gate
 from evenmatch.rally import as_rally
@@ -27,7 +28,7 @@ MEASURED = pd.DataFrame(np.random.default_rng(0).random((150, len(MEASURES))), c
 
 def rally(labels=LABELS, **options):
     samples = ingest(as_rally(labels), by=["group"], **options)
-    return embed(gate(samples, Gate(), measures=MEASURED), EMBEDDINGS.copy())
+    return embed(gate(samples, Gate(), measures=MEASURED), Embeddings(EMBEDDINGS.copy()))
 
 
 def spoilt(dataset, name, value, where=0):

@@ -10,7 +10,8 @@ from evenmatch.scoring.cosines import Cosines
 
 _MOST_PAIRS, _LEAST_PAIRS = 2000, 10
 # Sound networks may have a common offset: dlib's strangers have a mean cosine of up to 0.89.
-_CLOSE, _ALL_BUT_EQUAL = 0.8, 0.98
+_CLOSE = 0.8
+_ALL_BUT_EQUAL = 0.98  # past it, all scores share a few of the histograms' bins
 # Strangers' standard deviation over their mean's distance from 1. It is up to 0.25 for SFace and
 # dlib, and from 0.6 where a network is given input that was normalised twice.
 _FEW_FACTORS = 0.45
@@ -49,8 +50,8 @@ class Likeness(NamedTuple):
         """All faces lie close together, and vary by next to nothing or by just a few factors."""
         if not len(self.strangers) or (mean := self.strangers.mean()) < _CLOSE:
             return False
-        is_flat = mean > _ALL_BUT_EQUAL or self.strangers.std() > _FEW_FACTORS * (1 - mean)
-        return bool(is_flat and not self.lead > _APART)
+        is_flat = self.strangers.std() > _FEW_FACTORS * (1 - mean)
+        return bool(mean > _ALL_BUT_EQUAL or (is_flat and not self.lead > _APART))
 
     @property
     def has_no_mates(self) -> bool:

@@ -54,7 +54,7 @@ def embed(rally: xr.Dataset, given: Embeddings, identity: str | None = None) -> 
         faults["embeddings are not collapsed"] = [
             f"{source_of(labels)}: the embeddings have collapsed: different subjects have a mean "
             f"cosine of {likeness.strangers.mean():.3f}, and hardly differ. Is the network's input "
-            "normalised twice?"
+            "normalised twice? If they are sound, subtract their mean."
         ]
     elif given.is_positional and (likeness.has_no_mates or likeness.is_shifted):
         which = "mated pairs" if likeness.has_no_mates else "many mated pairs"
