@@ -126,7 +126,9 @@ def test_a_sheet_for_each_cohort(tmp_path):
     ):
         em.audit(OTHER_FILES["embeddings"], workbook(path, First=LABELS, Copy=LABELS), **QUICK)
     for second in (LABELS.assign(note=""), LABELS.rename(columns={"subject": "person"})):
-        with pytest.raises(em.InputError, match="'A' and 'B' have nearly the same columns"):
+        with pytest.raises(
+            em.InputError, match=r"sheets '[AB]' and '[AB]' have nearly the same columns"
+        ):
             read_manifest(workbook(path, A=LABELS, B=second))
 
 

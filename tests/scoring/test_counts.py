@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import evenmatch as em
 import oracle
 from evenmatch import limits
+from evenmatch.curation import likeness
 from evenmatch.inputs.cohorts import populate
 from evenmatch.scoring import all_pairs
 from evenmatch.scoring.cosines import Rescoring
@@ -111,7 +112,7 @@ def test_a_list_with_roles_is_directional_whichever_way_it_is_written(rally):
         [rng.permutation(pair) for pair in pairs], columns=["probe", "reference"]
     )
     labels["role"] = np.where(is_reference, "reference", "probe")
-    with patch("evenmatch.curation.likeness._CLOSE", 2):  # ties are wanted here, however many
+    with patch.multiple(likeness, _CLOSE=2, _LEAST_PAIRS=np.inf):  # these faces are only noise
         results = em.audit(
             embeddings, labels, by="group", roles="role", pairs=written, threshold=0.2, resamples=0
         )
