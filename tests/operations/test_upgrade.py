@@ -3,9 +3,9 @@
 import shutil
 import subprocess
 import sys
-import tarfile
 from io import BytesIO
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -38,11 +38,13 @@ pytestmark = pytest.mark.slow
 def released(tmp_path_factory):
     """Runs Python with the first release's code in front of today's."""
     folder = tmp_path_factory.mktemp("released")
-    archive = subprocess.run(["git", "archive", FORMAT_1], cwd=ROOT, capture_output=True)
+    archive = subprocess.run(
+        ["git", "archive", "--format=zip", FORMAT_1], cwd=ROOT, capture_output=True
+    )
     if archive.returncode:
         pytest.skip("the first release is not in this checkout's history")
-    with tarfile.open(fileobj=BytesIO(archive.stdout)) as content:
-        content.extractall(folder, filter="data")
+    with ZipFile(BytesIO(archive.stdout)) as content:
+        content.extractall(folder)
     # Results are stored under the release's version.
     (folder / "src/evenmatch-0.1.0.dist-info").mkdir()
     (folder / "src/evenmatch-0.1.0.dist-info/METADATA").write_text(
