@@ -1,6 +1,8 @@
 import os
 import shlex
 import subprocess
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -73,6 +75,15 @@ def cli(prefect_server, tmp_path, monkeypatch, capsys):
         return printed
 
     return run
+
+
+@pytest.fixture(scope="module")
+def side_by_side():
+    """A `map` over two processes, for simulations."""
+    from simulation import use_one_core
+
+    with ProcessPoolExecutor(2, get_context("spawn"), use_one_core) as pool:
+        yield lambda work, seeds: pool.map(work, seeds, chunksize=5)
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ class Design:
     subjects: tuple[int, ...]  # in each cohort
     images: int | tuple[int, ...] = 4  # a subject: one number, or one for each cohort or subject
     fmr: float = 1e-3
-    pairs: str = "all"  # or "roles", or a list: "some" of all the pairs, or some "within" cohorts
+    pairs: str = "all"  # or "roles", or a list: "some" or a "few" of all, or some "within" cohorts
     faces: tuple | None = None  # real people, (embeddings, subject), to deal the cohorts to
 
     @property
@@ -50,7 +50,7 @@ class Design:
             return {"roles": "role"} if self.pairs == "roles" else {}
         rng, (one, other) = np.random.default_rng(seed), np.triu_indices(len(labels), 1)
         subject, group = labels["subject"].to_numpy(), labels["group"].factorize()[0]
-        chance = 0.1 if self.pairs == "some" else 0.3 * (group[one] == group[other])
+        chance = {"some": 0.1, "few": 0.003}.get(self.pairs, 0.3 * (group[one] == group[other]))
         is_listed = (subject[one] == subject[other]) | (rng.random(len(one)) < chance)
         return {"pairs": pd.DataFrame({"probe": one[is_listed], "reference": other[is_listed]})}
 
@@ -162,7 +162,7 @@ def summaries(fmr, fnmr):
         return np.abs(x[:, None] - x).sum() / (2 * len(x) * (len(x) - 1) * x.mean())
 
     cells, within = fmr[np.isfinite(fmr)], fmr.diagonal()
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):
         return {
             "garbe": gini(cells),
             "garbe_within": gini(within),
@@ -170,9 +170,22 @@ def summaries(fmr, fnmr):
             "ineq": cells.max() / cells.min(),
             "ineq_within": within.max() / within.min(),
             "max_over_geomean": within.max() / np.exp(np.log(within).mean()),
+            "fnmr_max_over_geomean": fnmr.max() / np.exp(np.log(fnmr).mean()),
+            "fnmr_gini": gini(fnmr),
             "fmr_spread": np.ptp(within),
             "fnmr_spread": np.ptp(fnmr),
         }
+
+
+def ratios(rates, mean):
+    """From their definitions, for true rates and the rallies' mean trials."""
+    fmr, pairs = (x.diagonal(axis1=-2, axis2=-1) for x in (rates["fmr"], mean["nonmated_pairs"]))
+    found = {}
+    for name, rate, trials in (("fmr", fmr, pairs), ("fnmr", rates["fnmr"], mean["mated_pairs"])):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            overall = np.nansum(rate * trials, axis=-1) / trials.sum(axis=-1)
+            found[f"{name}_ratio"] = rate / overall[..., None]
+    return found
 
 
 def truths(found, clustering, *, is_fair):
@@ -186,6 +199,7 @@ def truths(found, clustering, *, is_fair):
     for at in np.ndindex(truth["garbe"].shape):
         for name, value in summaries(truth["fmr"][at], truth["fnmr"][at]).items():
             truth[name][at] = value
+    truth |= ratios(truth, {name: found[name].mean(axis=0) for name in found})
     truth["net_clustering"][:] = clustering[:, None, None]
     truth["fnmr_cost"] = truth["pooled_fnmr"] / truth["pooled_fnmr"][0]
     for name in [name for name in truth if name.endswith("_change")]:

@@ -11,7 +11,7 @@ from prefect.states import Completed, Failed, State
 
 from evenmatch.catalog.plans import Plan
 from evenmatch.storage.store import Facts, Reference
-from evenmatch.verdicts.limits import MET, NOT_MET
+from evenmatch.verdicts.requirements import MET, NOT_MET
 from evenmatch_flows import terminal
 from evenmatch_flows.terminal import Status
 from evenmatch_tasks.stage import BAD_INPUT, StageFailed
@@ -50,7 +50,11 @@ def ending(plan: Plan, facts: Facts, references: Sequence[Reference]) -> State:
     made = [one for one in references if one.is_new]
     photos = sum(plan.store.facts(one).get("photos", 0) for one in made)
     done = [*dict.fromkeys(one.stage for one in made), *["report"] * facts["is_new"]]
-    terminal.say_findings(plan.name, facts, done + [f"{photos:,} new photos"] * bool(photos))
+    terminal.say_findings(facts, done + [f"{photos:,} new photos"] * bool(photos))
+    if facts["suspects"]:
+        terminal.say(
+            f"Review what looks wrong ({facts['suspects']:,} listed): {plan.folder / 'review.html'}"
+        )
     terminal.say(f"Report: {plan.folder / 'report.html'}")
     if facts["verdict"] == MET:
         return Completed() if facts["is_new"] else Completed(name="NothingNew")

@@ -13,7 +13,16 @@ from evenmatch.storage.store import Reference
 from evenmatch.workers import Workers
 from evenmatch_flows.endings import ending, private_flow
 from evenmatch_flows.running import prepared
-from evenmatch_tasks.auditing import check_split, export, fit, measure, score, transform_in_use
+from evenmatch_tasks.auditing import (
+    Scored,
+    check_split,
+    compare,
+    export,
+    fit,
+    measure,
+    score,
+    transform_in_use,
+)
 from evenmatch_tasks.enrolling import check_suite, embed, gate, ingest
 from evenmatch_tasks.publishing import Audited, judge, references_of, report
 
@@ -24,7 +33,7 @@ _MAIN_FIRST = (HELD_OUT, AUDIT, SAME_SET, FOLD, MATED_CHECK)
 def audit_study(
     plan: Plan, scheduler: str | None = None, exported: tuple[Path, str] | None = None
 ) -> State:
-    """Ingest, gate, embed, fit, score, measure, judge and report."""
+    """Ingest, gate, embed, fit, score, measure, judge, compare and report."""
     with prepared(plan, scheduler) as workers:
         samples = {source: ingest(plan, source, workers) for source in plan.sources}
         audits: list[Audited] = []
@@ -35,8 +44,9 @@ def audit_study(
             export(plan, audits[0].rally, audits[0].scores, *exported, workers)
         audits.sort(key=lambda one: _MAIN_FIRST.index(one.rally.role))
         judged = judge(plan, [(one.results, one.transforms) for one in audits])
-        facts = report(plan, audits, judged)
-    return ending(plan, facts, references_of(audits))
+        compared = [compare(plan, name, scored, workers) for name, scored in _rivals(plan, audits)]
+        facts = report(plan, audits, judged, compared)
+    return ending(plan, facts, [*references_of(audits), *compared])
 
 
 def _enrol(
@@ -64,3 +74,12 @@ def _audit(plan: Plan, trial: Trial, workers: Workers) -> Iterator[Audited]:
         scores = score(plan, rally, transforms, workers)
         results = measure(plan, rally, scores, transforms, mated, split, workers)
         yield Audited(rally, split, transforms, scores, results)
+
+
+def _rivals(plan: Plan, audits: list[Audited]) -> Iterator[tuple[str, list[Scored]]]:
+    """Each rally under audit that has several matchers, with one set of scores for each."""
+    for name in (name for name in plan.rallies if name not in plan.study.serving):
+        whole = [one for one in audits if one.rally.dataset == name and one.rally.role != FOLD]
+        firsts = {one.rally.matcher: (one.rally, one.scores) for one in whole[::-1]}
+        if len(firsts) > 1:
+            yield name, [firsts[matcher] for matcher in plan.matchers()]

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.progress import Progress, TaskID
@@ -13,6 +13,10 @@ from rich.table import Table
 from rich.text import Text
 
 from evenmatch.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
 
 _WIDTH_OF_A_LOG = 160
 
@@ -63,18 +67,46 @@ def say_waiting() -> None:
     say("Another run is using this folder. Waiting for it to end.", is_error=True)
 
 
-def say_findings(name: str, facts: dict[str, Any], computed: Sequence[str]) -> None:
-    say(f"\n{name}" + " (synthetic data)" * facts["is_synthetic"], style="bold")
-    say_table(facts["summary"], names=2)
+def say_findings(facts: dict[str, Any], computed: Sequence[str]) -> None:
+    say(
+        f"\nDemographic audit: {facts['name']}" + " (synthetic data)" * facts["is_synthetic"],
+        style="bold",
+    )
+    for heading, lines in facts["screen"]:
+        say(f"\n{heading}", style="bold")
+        say("\n".join(lines))
     say("")
-    for line in facts["headlines"]:
-        say(f"- {line}.")
-    for line in facts["notes"]:
-        say(f"Note: {line}", style="dim")
     for headline, detail in facts["limits"]:
         say(f"{headline}.", style="bold")
         say(f"  {detail}")
+    say_table(facts["summary"], names=2)
+    say("")
+    for line in facts["notes"]:
+        say(f"Note: {line}", style="dim")
+    say_terms(str([facts[key] for key in ("screen", "limits", "summary", "notes")]))
     say(f"Computed: {', '.join(computed) or 'nothing, as nothing has changed'}.", style="dim")
+
+
+def say_terms(text: str) -> None:
+    from evenmatch.verdicts.terms import Glossary
+
+    say(f"Terms: {' '.join(Glossary().explain(text))}", style="dim")
+
+
+def say_plan(results: "xr.Dataset", plan: "pd.DataFrame") -> None:
+    from evenmatch.verdicts.wording import count, title_of
+
+    gist, *notes = plan.attrs["notes"]
+    say(
+        f"\nPilot: {title_of(results)}" + " (synthetic data)" * results.attrs["synthetic"],
+        style="bold",
+    )
+    say(gist)
+    heads = ["Cohort", "Points to", "Subjects", "Samples a subject", "Subjects in the pilot"]
+    figures = plan[["subjects", "samples_per_subject", "pilot_subjects"]].map(count)
+    say_table([heads, *plan[["cohort", "outlook"]].join(figures).to_numpy().tolist()], names=2)
+    for note in notes:
+        say(f"Note: {note}", style="dim")
 
 
 @contextmanager

@@ -77,6 +77,12 @@ def results(found: xr.Dataset) -> Record:
     return enforce("results", [*_in_range(found, RESULTS), *clauses])
 
 
+def comparison(table: pd.DataFrame) -> Record:
+    ends = [("differences", table["high"], table["low"])]
+    how = {"or_equal": True, "ignore_row_if": "either_value_is_missing"}
+    return enforce("comparison", [_paired("no interval is reversed", _AT_LEAST, ends, **how)])
+
+
 def _counts(rally: xr.Dataset, found: Scores) -> Iterator[tuple[str, Any, Any]]:
     """What scoring counted, beside what the labels and the list of pairs call for."""
     people, roles, pairs = found.population, found.population.is_reference, pairs_of(rally)

@@ -7,19 +7,22 @@ from typing import TYPE_CHECKING, Any
 from evenmatch.errors import InputError
 
 if TYPE_CHECKING:
-    from evenmatch.api import audit, audit_scores, enrol, fit, write_report
+    from evenmatch.api.audits import audit, audit_scores, enrol, fit
+    from evenmatch.api.decisions import check_limits, compare_matchers, plan, write_report
     from evenmatch.report import plot
     from evenmatch.runs.opening import open_results, open_samples, open_scores
     from evenmatch.transforms import Transform, load_transform
 
     __version__: str
 
-__all__ = ["InputError", "Transform", "__version__", "audit", "audit_scores", "enrol", "fit"]
-__all__ += ["load_transform", "open_results", "open_samples", "open_scores", "plot", "write_report"]
+__all__ = ["InputError", "Transform", "__version__", "audit", "audit_scores", "check_limits"]
+__all__ += ["compare_matchers", "enrol", "fit", "load_transform", "open_results", "open_samples"]
+__all__ += ["open_scores", "plan", "plot", "write_report"]
 
 # Loaded on first use, so that the command line and Dask workers start quickly.
 _HOMES = {
-    **dict.fromkeys(["audit", "audit_scores", "enrol", "fit", "write_report"], "api"),
+    **dict.fromkeys(["audit", "audit_scores", "enrol", "fit"], "api.audits"),
+    **dict.fromkeys(["check_limits", "compare_matchers", "plan", "write_report"], "api.decisions"),
     **dict.fromkeys(["open_results", "open_samples", "open_scores"], "runs.opening"),
     **dict.fromkeys(["Transform", "load_transform"], "transforms"),
 }

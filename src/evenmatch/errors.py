@@ -1,7 +1,7 @@
 """The errors that users are meant to read."""
 
 import errno
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 from itertools import chain
@@ -82,3 +82,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if close := get_close_matches(word, names, n=1):
         return f"Did you mean {close[0]!r}?"
     return f"Known: {', '.join(names) or 'none'}."
+
+
+def require_matchers(given: Iterable[str], names: Collection[str], needed: str = "") -> None:
+    """For an option that is given by matcher. Every one must have it, if it is `needed`."""
+    for name in (name for name in given if name not in names):
+        raise InputError(f"There is no matcher {name!r}. {suggest(name, names)}")
+    for name in (name for name in names if needed and name not in given):
+        raise InputError(f"Give {name!r} a {needed} too, since another matcher has one.")

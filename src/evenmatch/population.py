@@ -42,6 +42,11 @@ class Population:
         return self.subject_cohort[self.subject]
 
     @cached_property
+    def is_labelled(self) -> np.ndarray:
+        """For each cohort."""
+        return np.array([name != UNLABELLED for name in self.cohorts])
+
+    @cached_property
     def subsets(self) -> dict[str, np.ndarray]:
         """The samples that each subset's results rest on."""
         if self.is_compliant is None:
@@ -57,8 +62,7 @@ class Population:
 
     def is_summarised(self, members: np.ndarray) -> np.ndarray:
         """For each cohort, whether it enters fairness summaries and fits."""
-        is_labelled = np.array([name != UNLABELLED for name in self.cohorts])
-        return is_labelled & (self.subjects_per_cohort(members) >= LEAST_SUBJECTS)
+        return self.is_labelled & (self.subjects_per_cohort(members) >= LEAST_SUBJECTS)
 
     def enrolling(self, is_enrolled: np.ndarray) -> "Population":
         return replace(self, is_enrolled=self.is_enrolled & is_enrolled)

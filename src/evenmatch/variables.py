@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from evenmatch.measures import distributions, enrolment, identification, ks, projection
+from evenmatch.measures import (
+    distributions,
+    enrolment,
+    identification,
+    ks,
+    projection,
+    ratios,
+    worst_cohort,
+)
 from evenmatch.measures.intervals import Values
 from evenmatch.measures.summaries import SUMMARIES
 from evenmatch.measures.verification import AT_OLD_THRESHOLD
@@ -159,6 +167,14 @@ def _errors(cell: str, cohort: str, more: Mapping[str, str] = {}) -> dict[str, V
         "nonmated_pairs": Variable(cell, "non-mated pairs compared", COUNT, needs_threshold=False),
         **_rate("fmr", cell, "false match rate", more if cell == cohort else {}),
         **_misses(cohort, more),
+        **(_ratios(cohort, "ratio", "over the overall one") if cell != cohort else {}),
+    }
+
+
+def _ratios(dims: str, kind: str, remark: str) -> dict[str, Variable]:
+    return {
+        **_family(f"fmr_{kind}", Variable(dims, f"within-cohort FMR {remark}"), _ENDS),
+        **_family(f"fnmr_{kind}", Variable(dims, f"FNMR {remark}"), _ENDS),
     }
 
 
@@ -210,8 +226,8 @@ _VERIFICATION = {
     **_family("fnmr_cost", Variable(AUDIT, "pooled FNMR over the original's"), _ENDS),
     "has_dominant_subjects": Variable(AUDIT, "a few subjects hold most mated pairs"),
     "has_empty_cell": Variable(AUDIT, "a cell has no errors, so the true ratios may be far larger"),
-    "more_subjects_for_fmr": Variable(_BY_CELL, "further subjects for 30 false matches"),
-    "more_subjects_for_fnmr": Variable(_BY_COHORT, "further subjects for 30 false non-matches"),
+    "fmr_pair_effect": Variable(AUDIT, "chance that two subjects who match falsely do so again"),
+    "fmr_subject_effect": Variable(_BY_CELL, "relative variance of the subjects' own FMRs"),
 }
 _BY_LEVEL = _errors(f"{AUDIT} probe_level reference_level", f"{AUDIT} level")
 _AT_OLD_THRESHOLD = {name: _VERIFICATION[name] for name in AT_OLD_THRESHOLD}
@@ -250,6 +266,16 @@ STATISTICS: dict[Callable[[View, Values], Values], Variables] = {
         "fnmr_at_cohort_threshold": Variable(_BY_COHORT, "FNMR at the cohort's threshold", SHARE),
         "is_ranked_differently": Variable(AUDIT, "own thresholds order the FNMRs differently"),
     },
+    worst_cohort.its_cost: {
+        "worst_cohort_threshold": Variable(
+            AUDIT, "the loosest at which every cohort meets the target", is_score=True
+        ),
+        "pooled_fmr_at_worst_cohort": Variable(AUDIT, "FMR at that threshold", SHARE),
+        **_rate("pooled_fnmr_at_worst_cohort", AUDIT, "FNMR at that threshold"),
+    },
+    ratios.factor_ratios: _ratios(
+        f"{AUDIT} level other_level", "factor_ratio", "over the other level's, all else being equal"
+    ),
     identification.candidate_lists: {
         "nonmated_searches": Variable(_OF_COHORT, "searches with the subject left out", COUNT),
         "mated_searches": Variable(_OF_COHORT, "searches with the subject in the gallery", COUNT),

@@ -1,6 +1,7 @@
 """From rallies to transforms, scores and results."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import xarray as xr
@@ -12,11 +13,12 @@ from evenmatch.population import MATED_CHECK
 from evenmatch.rally import identity_of, labels_of, pairs_of, population_of
 from evenmatch.runs.drift import frozen_threshold
 from evenmatch.scoring.stored_pass import StoredPass
-from evenmatch.scoring.thresholds import USUAL_TARGETS, OperatingPoints
+from evenmatch.scoring.thresholds import USUAL_TARGETS
+from evenmatch.stages import compare as comparing
 from evenmatch.stages import fit as fitting
 from evenmatch.stages import measure as measuring
 from evenmatch.stages import score as scoring
-from evenmatch.stages.stored import load_scores, save_scores
+from evenmatch.stages.stored import load_scores, save_comparison, save_scores
 from evenmatch.storage import datasets, files
 from evenmatch.storage.home import remember
 from evenmatch.storage.store import Facts, Reference
@@ -25,10 +27,13 @@ from evenmatch.workers import Workers
 from evenmatch_schemas import stages as contracts
 from evenmatch_tasks.stage import keep, stage
 
+Scored = tuple[RallyReference, Reference]
+
 _RETURNING = (
     "Subjects of {} who may be in {} under other ids, which would flatter the transform: {:,}. "
     "See review.csv."
 )
+_RESAMPLING = ("alpha", "beta", "resamples", "seed")
 _PAST_BUDGET = "The full score matrix ({:.2g} GB) is past the disk budget, and is not stored."
 
 
@@ -83,7 +88,7 @@ def score(
 ) -> Reference:
     """Compare the samples, and reduce the scores tile by tile."""
     study, loaded, fitted = plan.study, rally.load(plan), load_transforms(plan, transforms)
-    points, source = OperatingPoints.of(study.fmr, study.threshold), plan.rallies[rally.dataset][0]
+    points, source = study.points(rally.matcher), plan.rallies[rally.dataset][0]
     frozen = frozen_threshold(plan, rally, identity_of(loaded), fitted)
     points = points if frozen is None else points.also_at(frozen)
     budget = 0 if study.cumulative else plan.catalog.matrix_gigabytes * 1e9
@@ -115,9 +120,10 @@ def measure(
     workers: Workers,
 ) -> Reference:
     """Compute every statistic from the reductions."""
-    store, names = plan.store, {"alpha", "beta", "resamples", "seed", "gallery"}
+    store, names = plan.store, {*_RESAMPLING, "gallery", "worst_cohort"}
     settings = measuring.Settings(**plan.study.model_dump(include=names))
     before = [*rally.outputs, scores, *transforms, *filter(None, [split])]
+    labels = plan.labels(rally.dataset, rally.matcher)
 
     def make(location: str) -> Facts:
         reduced, fitted = load_scores(store.location(scores)), load_transforms(plan, transforms)
@@ -127,11 +133,33 @@ def measure(
         results.attrs["notes"] += [note for one in met for note in one["notes"]]
         if (frozen := store.facts(scores)["frozen_threshold"]) is not None:
             results.attrs["frozen_threshold"] = frozen
-        datasets.save(results, f"{location}/results.zarr")
+        datasets.save(results.assign_attrs(labels), f"{location}/results.zarr")
         return {"contracts": [contracts.results(results)]}
 
     checked_on = mated and (mated, plan.rallies[mated.dataset][0].digests("scores"))
-    return keep(plan, "results", rally.about, (before, checked_on, settings), make)
+    return keep(plan, "results", rally.about, (before, checked_on, settings, labels), make)
+
+
+@stage("compare matchers: {name}")
+def compare(plan: Plan, name: str, scored: Sequence[Scored], workers: Workers) -> Reference:
+    """Set the matchers of one rally against each other, on the same subjects."""
+    settings = measuring.Settings(**plan.study.model_dump(include={*_RESAMPLING}))
+    points = {rally.matcher: plan.study.points(rally.matcher) for rally, _ in scored}
+
+    def make(location: str) -> Facts:
+        contenders = {
+            rally.matcher: comparing.Contender(
+                rally.load(plan),
+                points[rally.matcher],
+                load_scores(plan.store.location(scores)),
+                partial(_scorer, plan, rally),
+            )
+            for rally, scores in scored
+        }
+        save_comparison(table := comparing.compare(contenders, settings, workers), location)
+        return {"contracts": [contracts.comparison(table)]}
+
+    return keep(plan, "comparison", [name], (scored, points, settings), make)
 
 
 @stage("export: {rally.name}")

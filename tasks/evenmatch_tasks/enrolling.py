@@ -76,7 +76,7 @@ def embed(
     """Make or read each sample's template. One that has none is a failure to enrol."""
     if source.dataset.scores:
         return None
-    rally, file = _without_notes(plan, samples), source.embeddings_file(matcher)
+    rally, file = _without_notes(plan, samples), source.own("embeddings", matcher)
     made_by = files.digest(source.locate(file)) if file else plan.matcher(matcher).fingerprint
 
     def make(location: str) -> Facts:

@@ -22,7 +22,7 @@ from evenmatch.runs.sample_table import sample_table
 from evenmatch.stages import judge as judging
 from evenmatch.stages.judge import Judgement
 from evenmatch.stages.measure import review
-from evenmatch.stages.stored import load_scores
+from evenmatch.stages.stored import load_comparison, load_scores
 from evenmatch.storage import datasets, files
 from evenmatch.storage.store import Facts, Reference
 from evenmatch_tasks import artifacts
@@ -54,14 +54,22 @@ def judge(plan: Plan, audits: Sequence[tuple[Reference, Sequence[Reference]]]) -
     for results, transforms in audits:
         found = datasets.load(f"{plan.store.location(results)}/results.zarr")
         loaded.append((found, load_transforms(plan, transforms)))
-    serving = {study.fit, study.mated} - {*study.datasets}
-    return judging.judge(loaded, study.limits.model_dump(exclude_none=True), serving)
+    return judging.judge(loaded, study.limits.given, study.serving)
 
 
 @stage("report: {plan.name}")
-def report(plan: Plan, audits: Sequence[Audited], judged: Sequence[Judgement]) -> Facts:
+def report(
+    plan: Plan,
+    audits: Sequence[Audited],
+    judged: Sequence[Judgement],
+    compared: Sequence[Reference],
+) -> Facts:
     """Write the report, the tables and the results. Earlier ones move to the folder's history."""
-    folder, references, study = RunFolder(plan.folder), references_of(audits), plan.study
+    folder, references, study = (
+        RunFolder(plan.folder),
+        [*references_of(audits), *compared],
+        plan.study,
+    )
     paths, contracts = {"transform", "matchers"}, []
     provenance: Facts = {
         "versions": {name: version(name) for name in _LIBRARIES},
@@ -76,14 +84,18 @@ def report(plan: Plan, audits: Sequence[Audited], judged: Sequence[Judgement]) -
 
     def write(staging: Path) -> Facts:
         stored = [f"{plan.store.location(one.results)}/results.zarr" for one in audits]
-        gist = Report(plan.name, judged, contracts, provenance).write(staging, stored)
-        records = _write_samples(plan, audits, judged, staging)
+        records, suspects = _write_samples(plan, audits, judged, staging)
+        tables = {one.about[0]: load_comparison(plan.store.location(one)) for one in compared}
+        page = Report(
+            plan.name, judged, study.limits.given, tables, contracts, provenance, suspects
+        )
+        gist = page.write(staging, stored)
         manifests = {source.name: source.manifest for source in plan.sources}
         return gist | {"study": plan.study_name, "rallies": records, "manifests": manifests}
 
     is_new = folder.publish((plan.store, references, study.model_dump(exclude={"schedule"})), write)
     shown: Facts = folder.record["facts"]
-    before = [*(headline for headline, _ in shown["limits"]), *shown["headlines"]]
+    before = [line.strip(" -") for heading, lines in shown["screen"] for line in (heading, *lines)]
     artifacts.show_table("Summary", shown["summary"], key="summary", before=before)
     heat_map = data_url((folder.path / shown["heat_map"]).read_bytes())
     artifacts.show_picture("FMR by pair of cohorts", heat_map, key="fmr-matrix")
@@ -92,8 +104,8 @@ def report(plan: Plan, audits: Sequence[Audited], judged: Sequence[Judgement]) -
 
 def _write_samples(
     plan: Plan, audits: Sequence[Audited], judged: Sequence[Judgement], staging: Path
-) -> list[Facts]:
-    """Write the files that name samples, a rally at a time, and return the drift records."""
+) -> tuple[list[Facts], int]:
+    """Write the files that name samples. Return the drift records, and the review's length."""
     store, samples, suspects, records = plan.store, dict[object, pd.DataFrame](), [], []
     for audit, judgement in zip(audits, judged, strict=True):
         if audit.rally.role == FOLD or audit.rally.about[:2] in samples:
@@ -113,4 +125,4 @@ def _write_samples(
     write_csv(with_decisions(plan, listed), staging / REVIEW)
     if len(listed):
         faces.write_review_page(listed, staging, seen_from=plan.folder)
-    return records
+    return records, len(listed)

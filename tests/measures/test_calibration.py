@@ -3,9 +3,7 @@
 `pytest -m slow -rP tests/measures/test_calibration.py` prints the table of docs/metrics.md.
 """
 
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
@@ -63,12 +61,6 @@ def check(design, rallies, matchers, run=map):
     assert {"fmr", "garbe", "ineq", "garbe_change", "net_clustering"} <= set(covered.index)
     assert alarms[alarms > MOST_FALSE_ALARMS].to_dict() == {}
     assert covered[covered < LEAST_COVERAGE].to_dict() == {}
-
-
-@pytest.fixture(scope="module")
-def side_by_side():
-    with ProcessPoolExecutor(2, get_context("spawn"), simulation.use_one_core) as pool:
-        yield lambda work, seeds: pool.map(work, seeds, chunksize=10)
 
 
 def test_unequal_cohorts_raise_no_false_alarm():

@@ -34,7 +34,6 @@ def test_an_empty_cell_is_flagged_and_keeps_an_upper_bound():
     assert audit["fmr"][1, 1] == audit["fmr_low"][1, 1] == 0
     # As if each of the 190 pairs of subjects were one trial.
     assert audit["fmr_high"][1, 1] == pytest.approx(1 - 0.025 ** (1 / 190))
-    assert audit["more_subjects_for_fmr"][1, 1].isnull()
 
 
 def test_all_scores_tied():

@@ -35,7 +35,7 @@ CASES = {
     ),
     "unsupported": (oracle.people(0), {"target_fmr": 1e-6}, "at least 1,000,000 non-mated pairs"),
     "no resamples": (oracle.people(0), {"resamples": 0}, "not tested against chance"),
-    "thirty cohorts": (oracle.people(0, cohorts=[15] * 30), {}, "more subjects"),
+    "thirty cohorts": (oracle.people(0, cohorts=[15] * 30), {}, "False matches in"),
 }
 
 
@@ -72,8 +72,9 @@ def test_every_figure_can_be_called_from_a_notebook():
         embeddings, labels, by="group", transform=transform, compliant="ok", resamples=20
     )
     for name in set(em.plot.__all__) - {"drift"}:
+        subject = [results, results] if name == "matchers" else results
         figure = getattr(em.plot, name)(
-            transform if name in ("clustering", "fairness_against_fnmr") else results
+            transform if name in ("clustering", "fairness_against_fnmr") else subject
         )
         assert figure.axes[0].has_data(), name
         assert "<svg" in figure._repr_svg_()

@@ -6,7 +6,7 @@ import pytest
 
 import evenmatch as em
 import oracle
-from evenmatch.verdicts.findings import findings, sufficiency
+from evenmatch.verdicts.findings import findings
 from evenmatch.verdicts.wording import Slice
 from rallies import real
 
@@ -67,7 +67,6 @@ def test_no_errors_are_too_few_to_tell():
     assert ["too few to tell" in one for one in headlines(results)] == [True, True]
     assert audit[["fmr_p_value", "fnmr_p_value", "garbe", "ineq"]].to_dataarray().isnull().all()
     assert (audit["garbe_high"], audit["ineq_high"]) == (1, np.inf)
-    assert "no way to tell how many more" in sufficiency(Slice(results))
 
 
 @pytest.mark.parametrize("pull", [[1.5, 0], [1.5, 1.5, 0]])

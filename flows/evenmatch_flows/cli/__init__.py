@@ -13,7 +13,14 @@ from evenmatch_flows.terminal import Status, say_error
 
 
 @click.group(
-    commands=[audits.demo, audits.audit, *catalogs.COMMANDS, *upkeep.COMMANDS, consent.forget],
+    commands=[
+        audits.demo,
+        audits.audit,
+        audits.plan,
+        *catalogs.COMMANDS,
+        *upkeep.COMMANDS,
+        consent.forget,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=(
         "Exit status: 0 done, and every limit met; 1 failed; 2 bad input or usage; 3 a limit is "

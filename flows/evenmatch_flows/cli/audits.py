@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evenmatch.errors import InputError
+from evenmatch_flows import terminal
 from evenmatch_flows.cli import options
 from evenmatch_flows.cli.options import FILE, option, several
 
@@ -44,15 +45,17 @@ def demo(out: Path, server: str | None) -> None:
 @option("--out", "", "The folder for the results.", type=FILE, required=True)
 @several("--matcher", "NAME_OR_FILE", "Embed photos with this.  [default: sface]")
 @several("--provider", "NAME", "An onnxruntime execution provider, for a GPU.")
-@option("--embeddings", "FILE", "Take these embeddings instead of photos.")
-@several("--scores", "FILE", "Take this score file; or give it twice: mated, non-mated.")
+@several("--embeddings", "[NAME=]FILE", "Take a matcher's embeddings instead of photos.")
+@several("--scores", "[NAME=]FILE", "Take a matcher's scores; or two lists: mated, non-mated.")
 @several("--score-column", "NAME", "The matcher to take from a score table.")
 @option(
     "--distances/--similarities", "", "Lower is more alike; Euclidean for embeddings.", default=None
 )
 @several("--failure-value", "SCORE", "The score that marks a failed comparison, or none.")
 @several("--fmr", "RATES", "Target FMRs.  [default: 1e-3, and 1e-4 and 1e-5 if supported]")
-@several("--threshold", "SCORES", "Fixed thresholds.")
+@several("--threshold", "[NAME=]SCORES", "Fixed thresholds, or a matcher's own.")
+@option("--worst-cohort", "", "Set the threshold so that every cohort meets the FMR.", is_flag=True)
+@options.limits
 @option("--pairs", "FILE", "Compare only these pairs.")
 @option("--roles", "COLUMN", "Compare this column's probes with its references.")
 @option("--transform", "FILE", "Also judge this transform.")
@@ -87,6 +90,23 @@ def audit(
 
         status = _run(plan_from(given), prefect, scheduler, export and (export, export_pairs))
     sys.exit(status)
+
+
+@click.command()
+@click.argument("folder", metavar="RUN_FOLDER", type=FILE)
+@options.limits
+@option("--power", "", "The chance of a decision.", type=float, default=0.8, show_default=True)
+@option("--dataset", "NAME", "Which of the run's rallies is the pilot.  [default: the main one]")
+@several("--matcher", "NAME", "Whose results to plan from.  [default: each]")
+def plan(folder: Path, limits: tuple[str], power: float, dataset: str, matcher: tuple[str]) -> None:
+    """Size the rally that would decide the limits: those given, or else the pilot run's own."""
+    from evenmatch.api import decisions
+    from evenmatch.runs.opening import limits_and_matchers, open_results
+
+    own, matchers = limits_and_matchers(folder)
+    for name in matcher or matchers:
+        results = open_results(folder, dataset=dataset, matcher=name)
+        terminal.say_plan(results, decisions.plan(results, ", ".join(limits) or own, power=power))
 
 
 def _run(plan: "Plan", prefect: "Server", *how: Any) -> int:

@@ -18,6 +18,8 @@ def _from_environment(name: str, value: str, about: str, **more: Any) -> Any:
 
 
 several = partial(option, multiple=True)
+_LIMITS = "As in fmr_ratio=3,fnmr=0.01; or the preset nist-800-63a."
+limits = several("--limits", "LIMITS", _LIMITS)
 _CATALOG = {"type": FILE, "default": "data_catalog.yaml", "show_default": True}
 catalog = _from_environment("--catalog path", "", "The catalog.", **_CATALOG)
 scheduler = _from_environment(

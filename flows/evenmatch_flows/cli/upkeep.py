@@ -118,6 +118,8 @@ def compare(
         kind = " (synthetic data)" if series.is_synthetic else ""
         terminal.say(f"{series.title}, at the threshold {series.threshold:.4f}{kind}", style="bold")
         terminal.say_table(series.summary())
+        for finding in series.findings:
+            terminal.say(f"{finding.headline}. {finding.detail}")
         for run in series.runs:
             for remark in (*(said for _, said in run.limits), *run.remarks):
                 terminal.say(f"{run.rally}: {remark}")

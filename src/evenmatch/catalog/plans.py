@@ -1,19 +1,24 @@
 """From a catalog to runs. A run is one study on the rallies that are there now, with one folder."""
 
 import glob
+import math
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evenmatch.catalog.schema import Catalog, Dataset, MatcherEntry, Study
 from evenmatch.catalog.sources import Source
-from evenmatch.errors import InputError, suggest
+from evenmatch.errors import InputError, require_matchers, suggest
 from evenmatch.inputs.documents import read_document
 from evenmatch.matchers import Matcher, load_matcher
 from evenmatch.storage import files
 from evenmatch.storage.store import Store, slug
 from evenmatch.storage.withdrawals import scope_of
+from evenmatch.verdicts.wording import file_label
 
 CATALOG = "data_catalog.yaml"
+_TOGETHER_SECONDS = 2
 DEFAULT_MATCHER = "sface"
 ALL_RALLIES = "all rallies"  # the one rally of a cumulative study
 
@@ -54,7 +59,21 @@ class Plan:
         brought = [names for source in self.sources if (names := source.matchers())]
         has_photos = any(source.has_photos for source in self.sources)
         usual = list(self.catalog.matchers) or [DEFAULT_MATCHER if has_photos else "matcher"]
-        return list(dict.fromkeys(self.study.matchers or (brought[0] if brought else usual)))
+        names = list(dict.fromkeys(self.study.matchers or (brought[0] if brought else usual)))
+        if isinstance(self.study.threshold, dict):
+            require_matchers(self.study.threshold, names, "threshold")
+        for source in self.sources:
+            if isinstance(source.dataset.distances, dict):
+                require_matchers(source.dataset.distances, source.matchers())
+        return names
+
+    def labels(self, dataset: str, matcher: str) -> dict[str, str]:
+        """What reports call a dataset or a matcher that the user did not name: its file."""
+        source = self.rallies[dataset][0]
+        own = source.paths("embeddings", "scores") if matcher == "matcher" else []
+        listed = (source.paths("manifest") or source.paths("scores")) if dataset == "rally" else []
+        named = {"dataset_label": listed, "matcher_label": own}
+        return {key: " and ".join(map(file_label, paths)) for key, paths in named.items() if paths}
 
     def matcher(self, name: str) -> Matcher:
         entry = self.catalog.matchers.get(name, MatcherEntry(use=name))
@@ -103,7 +122,18 @@ def plans_for(catalog: Catalog, base: str, name: str) -> list[Plan]:
         pooled = tuple(source for source in (*fixed, *found) if source.name != study.fit)
         return [plan({ALL_RALLIES: pooled})] if pooled else []
     together = [plan({source.name: (source,) for source in fixed})] if fixed else []
-    return together + [plan({source.name: (source,)}, source.name) for source in found]
+    return together + [plan({x.name: (x,)}, x.name) for x in _by_arrival(found)]
+
+
+def _by_arrival(sources: Sequence[Source]) -> list[Source]:
+    """By when their labels were written. Those copied in together go by name, with 9 before 10."""
+    batches, last = dict[Source, int](), -math.inf
+    for time, _, source in sorted((x.written_at, k, x) for k, x in enumerate(sources)):
+        batches[source] = max(batches.values(), default=0) + (time - last > _TOGETHER_SECONDS)
+        last = time
+    return sorted(
+        sources, key=lambda x: (batches[x], re.sub(r"\d+", lambda n: n[0].zfill(20), x.name))
+    )
 
 
 def sources_of(catalog: Catalog, base: str, name: str) -> list[Source]:

@@ -1,16 +1,18 @@
 """`data_catalog.yaml`: datasets, matchers, and the studies that use them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import BeforeValidator, Field, FiniteFloat, NonNegativeInt, model_validator
 
 from evenmatch.errors import suggest
 from evenmatch.inputs.documents import ANY_CASE, Document, Mistake
 from evenmatch.quality.gate import Gate
+from evenmatch.scoring.thresholds import OperatingPoints
 from evenmatch.transforms import METHODS
+from evenmatch.verdicts.requirements import PRESETS
 
 T = TypeVar("T")
 Fault = tuple[tuple[str | int, ...], str]
@@ -52,6 +54,14 @@ def _keyed(key: str, *, unless: str = "") -> BeforeValidator:
     return BeforeValidator(spell_out, json_schema_input_type=Any)
 
 
+def _share(given: Any) -> Any:
+    is_percentage = isinstance(given, str) and given.endswith("%")
+    return float(given[:-1]) / 100 if is_percentage else given
+
+
+Percentage = Annotated[Share, BeforeValidator(_share, json_schema_input_type=float | str)]
+Times = Annotated[FiniteFloat, Field(ge=1)]
+ByCohort: TypeAlias = T | dict[str, T] | None
 Several = Annotated[list[T], BeforeValidator(_listed, json_schema_input_type=Any)]
 Numbers = Annotated[list[T], BeforeValidator(_numbers, json_schema_input_type=Any)]
 Files = Annotated[list[str], BeforeValidator(_in_a_list, json_schema_input_type=str | list[str])]
@@ -68,11 +78,11 @@ class Dataset(Document):
     """A folder that holds a folder of photos for each subject; `manifest` then lists subjects."""
     embeddings: str | dict[str, str] | None = None
     """A file of embeddings in place of photos, or one for each matcher by name."""
-    scores: Files = []
-    """A score file in place of photos, or two lists: mated, then non-mated."""
+    scores: dict[str, str] | Files = []
+    """A score file in place of photos, one for each matcher by name, or two lists: mated first."""
     score_column: Several[str] = []
     """The matchers to take from a score table; all of them if left out."""
-    distances: bool | None = None
+    distances: bool | dict[str, bool] | None = None
     """Lower scores are more alike, and embeddings are compared by Euclidean distance."""
     failure_value: Numbers[Annotated[Literal["none"], ANY_CASE] | float] = []
     """The score that marks a failed comparison; or `none`, if all scores are real."""
@@ -101,10 +111,19 @@ class Dataset(Document):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         has_scores, scored_only = bool(self.scores), "applies only to a score file."
+        is_named = isinstance(self.scores, dict)
+        lists = 0 if is_named else len(self.scores)
         clashes = [
             (not self.manifest and not has_scores, "manifest", "give a manifest, or a score file."),
             (self.embeddings and has_scores, "scores", "give embeddings or scores, not both."),
-            (len(self.scores) > 2, "scores", "give one file, or two: mated, then non-mated."),
+            (lists > 2, "scores", "give one file, or two: mated, then non-mated."),
+            (is_named and self.score_column, "score_column", "applies only to a single table."),
+            (is_named and not self.manifest, "manifest", "several score files need a manifest."),
+            (
+                isinstance(self.distances, dict) and not has_scores,
+                "distances",
+                "name matchers here only for scores.",
+            ),
             (has_scores and self.pairs, "pairs", "a score file is its own list of pairs."),
             (self.ofiq and self.compliant, "ofiq", "give it or a pass/fail column, not both."),
             (self.failure_value and not has_scores, "failure_value", scored_only),
@@ -125,14 +144,46 @@ class MatcherEntry(Document):
 class Limits(Document):
     """A run ends with status 3 if one is not met, and 4 if one is undecided or not measured."""
 
+    preset: Annotated[Literal[*PRESETS], ANY_CASE] | None = None  # type: ignore[valid-type]
+    """A published set of limits. Others beside it add to it, replace one, or drop one as `none`."""
     garbe: FiniteFloat | None = None
     fdr: FiniteFloat | None = None
     """The least FDR; all other limits are the most."""
     ineq: FiniteFloat | None = None
     ineq_within: FiniteFloat | None = None
-    fmr: Share | dict[str, Share] | None = None
+    fmr: ByCohort[Percentage] = None
     """Within every cohort, or within each one named."""
-    fnmr: Share | dict[str, Share] | None = None
+    fnmr: ByCohort[Percentage] = None
+    fmr_ratio: ByCohort[Times] = None
+    """A cohort's FMR over that of all within-cohort pairs."""
+    fnmr_ratio: ByCohort[Times] = None
+    gfrr: ByCohort[Percentage] = None
+    failure_to_enrol: ByCohort[Percentage] = None
+    fpir: ByCohort[Percentage] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spelt_out(cls, given: Any) -> Any:
+        """From a preset's name, or from `fmr_ratio=3,fnmr=0.01`."""
+        if isinstance(given, str):
+            if re.search(r"\d,\d", given):
+                raise ValueError(f"write decimals with a point, as in fnmr=0.01; got {given!r}")
+            parts = [
+                one.rpartition("=")
+                for one in re.sub(r"\s*=\s*", "=", given).replace(",", " ").split()
+            ]
+            given = {name.casefold() or "preset": figure for name, _, figure in parts}
+            if len(given) < len(parts):
+                raise ValueError("give each limit once, and at most one preset")
+        if not isinstance(given, Mapping):
+            return given
+        preset = PRESETS.get(str(given.get("preset")).casefold())
+        given = {**(preset.limits if preset else {}), **given}
+        return {name: one for name, one in given.items() if str(one).casefold() != "none"}
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
 
 
 class Study(Document):
@@ -146,8 +197,10 @@ class Study(Document):
     """Those that the datasets bring, or else all in the catalog, or else `sface`, if left out."""
     fmr: Numbers[Share] = []
     """Target FMRs. The default is 1e-3, with 1e-4 and 1e-5 where the data supports them."""
-    threshold: Numbers[FiniteFloat] = []
-    """Fixed thresholds, instead of the targets or after them."""
+    threshold: dict[str, Numbers[FiniteFloat]] | Numbers[FiniteFloat] = []
+    """Fixed thresholds, instead of the targets or after them; or each matcher's own, by name."""
+    worst_cohort: bool = False
+    """First give results at the one threshold at which even the worst cohort meets the target."""
     gate: Annotated[Gate | None, _keyed("profile", unless="none")] = Gate()
     """`default`, `icao`, `none`, or a profile with limits."""
     methods: Several[MethodName] = []
@@ -169,7 +222,9 @@ class Study(Document):
     seed: NonNegativeInt = 0
     show_faces: bool = False
     """Also write candidate lists with the photos in them."""
-    limits: Limits = Limits()
+    limits: Annotated[Limits, BeforeValidator(lambda x: x, json_schema_input_type=Limits | str)] = (
+        Limits()
+    )
     schedule: str | None = None
     """A cron line, in this machine's time zone, for `evenmatch serve`."""
 
@@ -177,7 +232,21 @@ class Study(Document):
     def fitted_methods(self) -> list[str]:
         return list(dict.fromkeys(self.methods or (["auto"] if self.fit else [])))
 
+    @property
+    def serving(self) -> set[str | None]:
+        """The datasets that only serve a transform, and are not themselves under audit."""
+        return {self.fit, self.mated} - {*self.datasets}
+
+    def points(self, matcher: str) -> OperatingPoints:
+        """A preset brings a target, for a study that names no operating point."""
+        thresholds, preset = self.threshold, PRESETS.get(self.limits.preset or "")
+        thresholds = thresholds.get(matcher, []) if isinstance(thresholds, dict) else thresholds
+        usual = preset.target_fmr if preset and not thresholds else None
+        return OperatingPoints.of(self.fmr or usual, thresholds)
+
     def faults(self) -> Iterator[Fault]:
+        if self.worst_cohort and self.threshold and not self.fmr:
+            yield ("worst_cohort",), "it is set for a target: name one as `fmr`."
         if self.transform and self.fitted_methods:
             yield ("transform",), "judge a transform in use, or fit new ones, not both."
         if self.fitted_methods and not self.by:

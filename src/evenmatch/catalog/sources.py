@@ -63,6 +63,14 @@ class Source:
         """Where its labels are, which is what tells one dataset from another."""
         return " and ".join(self.locations("manifest") or self.locations("scores"))
 
+    @property
+    def written_at(self) -> float:
+        """When its labels were. One that has none yet is still to come."""
+        system, path = files.filesystem((self.locations("manifest") or self.locations("scores"))[0])
+        with suppress(OSError, NotImplementedError):
+            return float(system.modified(path).timestamp())
+        return 1e18
+
     def digests(self, *keys: str) -> dict[str, str]:
         named = {key: self.locations(key) for key in keys}
         return {key: " ".join(map(files.digest, given)) for key, given in named.items() if given}
@@ -109,7 +117,7 @@ class Source:
             table = self.comparisons(study, [*study.matchers, *self.matchers(), ""][0]).labels
             table.attrs["source"] = self.manifest
         rally = as_rally(table, self.name)
-        rally.attrs |= {"synthetic": named.synthetic, "distances": bool(named.distances)}
+        rally.attrs |= {"synthetic": named.synthetic, "distances": named.distances is True}
         options: dict[str, Any] = {"roles": named.roles, "is_mated_check": self.name == study.mated}
         options |= {"decisions": self.decisions(), "others": self.others}
         if named.pairs:
@@ -132,22 +140,23 @@ class Source:
         return gate(rally, rules, measures=measures, ofiq=ofiq, **named)
 
     def embedded(self, rally: xr.Dataset, matcher: str) -> xr.Dataset:
-        file = self.file(self.embeddings_file(matcher))
+        file = self.file(self.own("embeddings", matcher))
         embeddings = read_embeddings(file, self.read_manifest(), **self.reading())
         return embed(rally, embeddings, matcher if self.matchers() else None)
 
-    def embeddings_file(self, matcher: str) -> str:
-        named = self.dataset.embeddings or ""
+    def own(self, key: str, matcher: str) -> Any:
+        """The dataset's `embeddings` or `scores`, which it may give for each matcher."""
+        named = getattr(self.dataset, key)
         if isinstance(named, dict) and matcher not in named:
             hint = suggest(matcher, named)
-            raise InputError(f"Dataset {self.name!r} has no embeddings from {matcher!r}. {hint}")
+            raise InputError(f"Dataset {self.name!r} has no {key} from {matcher!r}. {hint}")
         return named[matcher] if isinstance(named, dict) else named
 
     def matchers(self) -> list[str]:
         """The matchers that the files themselves name."""
         named = self.dataset
-        if isinstance(named.embeddings, dict):
-            return list(named.embeddings)
+        if isinstance(named.scores, dict) or isinstance(named.embeddings, dict):
+            return [*named.scores, *(named.embeddings or ())]
         if len(named.scores) != 1 or named.score_column or "score" in named.columns:
             return named.score_column
         columns = score_columns(self.file(named.scores[0]), **self.reading())
@@ -158,9 +167,13 @@ class Source:
 
 
 @lru_cache(maxsize=1)  # a table that brings its own labels serves both ingestion and scoring
-def _read_scores(source: Source, column: str | None, *by: str) -> Comparisons:
+def _read_scores(source: Source, matcher: str | None, *by: str) -> Comparisons:
     named = source.dataset
-    options = {"columns", "values", "encoding", "distances", "failure_value"}
-    reading = named.model_dump(include=options)
-    paths, roles = [*map(source.file, named.scores)], named.roles or "role"
-    return read_scores(paths, source.read_manifest(), by=by, column=column, roles=roles, **reading)
+    reading = named.model_dump(include={"columns", "values", "encoding", "failure_value"})
+    distances = named.distances
+    reading["distances"] = (
+        distances.get(matcher or "") if isinstance(distances, dict) else distances
+    )
+    reading["column"] = None if isinstance(named.scores, dict) else matcher
+    paths = [*map(source.file, np.ravel(source.own("scores", matcher or "")).tolist())]
+    return read_scores(paths, source.read_manifest(), by=by, roles=named.roles or "role", **reading)

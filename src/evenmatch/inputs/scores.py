@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -23,6 +24,8 @@ from evenmatch.inputs.columns import (
     MATED,
     NON_MATED,
     RANK_COLUMNS,
+    SAMPLE_COLUMNS,
+    SUBJECT_COLUMNS,
     ScoreColumns,
     choose_score,
     find_columns,
@@ -112,6 +115,20 @@ def score_columns(
         return []
     table, mapped = _open_table(source, [*columns.values()], encoding), columns.values()
     return _matchers(table, [*map(column_name, mapped)])
+
+
+def holds_scores(source: Any, encoding: str | None = None) -> bool:
+    """Whether it is a table of pairs or a symmetric matrix, and so no set of embeddings."""
+    if _is_table(source):
+        with suppress(InputError):  # the reader of embeddings will say what is wrong
+            names = {*_open_table(source, [], encoding).names}
+            return any(names >= {*sides} for sides in (*SAMPLE_COLUMNS, *SUBJECT_COLUMNS))
+        return False
+    if isinstance(source, str | Path) and Path(source).suffix == ".npy" and Path(source).is_file():
+        source = np.load(source, mmap_mode="r")
+    if getattr(source, "ndim", 0) != 2 or len(source) != source.shape[1]:
+        return False
+    return np.allclose(source[:64, :64], source[:64, :64].T, atol=1e-3, equal_nan=True)
 
 
 def _matchers(table: Table, mapped: Collection[str]) -> list[str]:

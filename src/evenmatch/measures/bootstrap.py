@@ -10,6 +10,7 @@ from evenmatch.measures.intervals import rate
 from evenmatch.measures.resampling import Draws, Replicates
 from evenmatch.measures.view import View
 from evenmatch.scoring import design
+from evenmatch.scoring.thresholds import allowed_false_matches
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +28,20 @@ class Bootstrap:
     def thresholds(self, draws: Draws, target: float) -> np.ndarray:
         """Each replicate's own threshold for the target."""
         pairs = self._pooled(self._nonmated_pairs(self._labels(draws)))
-        one, other, score = self._tail
+        return self._thresholds(self._tail, draws, target * pairs)
+
+    def worst_cohort_thresholds(self, draws: Draws, target: float) -> np.ndarray:
+        pairs = self._nonmated_pairs(self._labels(draws))
+        thresholds = [self.thresholds(draws, target)]
+        for cohort, tail in self._tails.items():
+            if allowed_false_matches(target, self.nonmated_pairs[cohort, cohort]):
+                thresholds.append(self._thresholds(tail, draws, target * pairs[:, cohort, cohort]))
+        return np.max(thresholds, axis=0)
+
+    def _thresholds(self, tail: tuple, draws: Draws, allowed: np.ndarray) -> np.ndarray:
+        one, other, score = tail
         kept = draws.halves(len(self.view.population.subject_ids))
-        place = _place_of(one, other, kept, (target * pairs + 1e-9).astype(np.int32))
+        place = _place_of(one, other, kept, (allowed + 1e-9).astype(np.int32))
         thresholds = np.full(draws.size, self.view.reductions.floor[self.view.subset])
         thresholds[place < len(score)] = score[place[place < len(score)]]
         return thresholds
@@ -43,14 +55,28 @@ class Bootstrap:
         pairs = self._nonmated_pairs(labels)
         pooled = rate(self._pooled(matches), self._pooled(pairs))
         found = {"fmr": rate(matches, pairs), "pooled_fmr": pooled}
+        is_labelled = view.population.is_labelled
+        made, of = (cells.diagonal(axis1=1, axis2=2) for cells in (matches, pairs))
+        overall = rate(made @ is_labelled, of @ is_labelled)
+        found["fmr_ratio"] = rate(rate(made, of), overall[:, None])
+        return found | self.mated_rates(draws, thresholds, "fnmr", view.mated_per_subject)
 
-        (subject, score), mated = self._mated, view.mated_per_subject
+    def mated_rates(
+        self, draws: Draws, thresholds: np.ndarray, name: str, counted: np.ndarray
+    ) -> Replicates:
+        """Of each subject's `counted` mated pairs, those with no score are errors too."""
+        (subject, score), labels, found = self._mated, self._labels(draws), {}
         stop = np.searchsorted(score, thresholds, "right")
-        for name, weight in (("fnmr", np.ones(len(mated))), ("subject_fnmr", 1 / mated.clip(1))):
+        pairs = np.column_stack([counted - self.view.mated_per_subject, counted])
+        for kind, weight in (
+            (name, np.ones(len(counted))),
+            (f"subject_{name}", 1 / counted.clip(1)),
+        ):
             missed = self._cells((subject, subject, weight[subject[: stop.max()]]), labels, stop)
-            [trials] = _totals(labels, (weight * mated)[:, None], view.cohorts)
-            found[name] = rate(missed.diagonal(axis1=1, axis2=2), trials)
-            found[f"pooled_{name}"] = rate(missed.sum(axis=(1, 2)), trials.sum(axis=1))
+            unscored, trials = _totals(labels, weight[:, None] * pairs, self.view.cohorts)
+            errors = missed.diagonal(axis1=1, axis2=2) + unscored
+            found[kind] = rate(errors, trials)
+            found[f"pooled_{kind}"] = rate(errors.sum(axis=1), trials.sum(axis=1))
         return found
 
     def _labels(self, draws: Draws) -> np.ndarray:
@@ -82,6 +108,16 @@ class Bootstrap:
         one, other = subject.take(pairs.probe), subject.take(pairs.reference)
         is_turned = view.is_reference[pairs.probe]
         return np.where(is_turned, other, one), np.where(is_turned, one, other), pairs.score
+
+    @cached_property
+    def _tails(self) -> dict[int, tuple[np.ndarray, ...]]:
+        """The tail within each summarised cohort."""
+        one, other = self.view.population.subject_cohort[np.array(self._tail[:2])]
+        rows = np.flatnonzero(one == other)
+        return {
+            cohort: tuple(part[rows[one[rows] == cohort]] for part in self._tail)
+            for cohort in np.flatnonzero(self.view.is_summarised).tolist()
+        }
 
     @cached_property
     def _mated(self) -> tuple[np.ndarray, np.ndarray]:

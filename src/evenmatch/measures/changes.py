@@ -1,15 +1,22 @@
-"""What a transform changes on the same people. Both sides' replicates keep the same subjects."""
+"""What a transform, or another matcher, changes on the same people."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
-from evenmatch.measures.intervals import ENDS, Values, Z, rate, with_ends
+from evenmatch.measures.intervals import ENDS, TAIL, Values, Z, rate, with_ends
 from evenmatch.measures.resampling import Replicates
 
 # Where no comparison changed its outcome, the replicates do not vary. A few still might have.
 _UNSEEN_FLIPS = 3
 _FEW_ERRORS = 5
+
+
+def widening(tries: int) -> float:
+    """How much farther an interval must reach, when any of so many may miss (Bonferroni)."""
+    return float(-ndtri(TAIL / max(tries, 1)) / Z)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +53,32 @@ class Estimates:
         variance = np.maximum(covariance[0] - 2 * covariance[1] + covariance[2], 0)
         reach = Z * np.sqrt(variance + rate(np.asarray(_UNSEEN_FLIPS), trials**2))
         return with_ends(f"{name}_change", change, change - reach, change + reach)
+
+    def ends_of_largest(self, before: "Estimates", name: str, trials: np.ndarray) -> list[float]:
+        """Of the change in the largest of some rates. `trials` are (this side's rate, the other's).
+
+        Noise lifts a largest rate, so every rate of one side is set against every one of the other.
+        Where the replicates cannot tell, the two sides' own intervals are joined as if unpaired.
+        """
+        new, old = (
+            self._spread(np.s_[..., :, None], trials),
+            before._spread(np.s_[..., None, :], trials),
+        )
+        change, low, _ = new.change_of_rate(old, name, trials).values()
+        (_, new_low, new_high), (_, old_low, old_high) = (
+            [one.values[name + end] - one.values[name] for end in ENDS] for one in (new, old)
+        )
+        unpaired = np.hypot([new_low, new_high], [old_high, old_low])
+        down, up = np.where(np.isnan(low), unpaired, change - low)
+        lowest = (change - widening(len(change)) * down).max(axis=0).min()
+        return [float(lowest), float((change + widening(len(change.T)) * up).min(axis=1).max())]
+
+    def _spread(self, along: Any, like: np.ndarray) -> "Estimates":
+        values, replicates = (
+            {name: one[along] + np.zeros_like(like) for name, one in some.items()}
+            for some in (self.values, self.replicates)
+        )
+        return Estimates(values, replicates)
 
     def ratio_of_rate(self, before: "Estimates", name: str, trials: np.ndarray) -> np.ndarray:
         """After over before, and Fieller's interval. No errors at all count as half of one."""

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from evenmatch.measures.fmr_cells import FmrCells
-from evenmatch.measures.intervals import Rate, Values
+from evenmatch.measures.intervals import Rate, Values, with_ends
+from evenmatch.measures.ratios import over_overall
 from evenmatch.measures.subject_counts import SubjectCounts
 from evenmatch.measures.view import SubjectPairs, View
 
@@ -38,6 +39,13 @@ class Errors:
         pooled = self.merged(np.zeros(self.view.cohorts, int))
         return self.by_cohort | {f"pooled_{name}": x.reshape(()) for name, x in pooled.items()}
 
+    @cached_property
+    def steadiness(self) -> float:
+        """The less steady of the pooled cell and the worst cohort's, as `FmrCells` has it."""
+        pooled = FmrCells(self.view, self._false_matches, np.zeros(self.view.cohorts, int))
+        worst = np.nan_to_num(self.cells.rates.value.diagonal() * self.view.is_summarised).argmax()
+        return float(max(pooled.steadiness[0, 0], self.cells.steadiness[worst, worst]))
+
     def merged(self, place: np.ndarray) -> Values:
         """`place` maps the cohorts onto coarser groups."""
         if np.array_equal(place, self.cells.place):
@@ -61,6 +69,14 @@ class Errors:
             events_and_trials, by_pair, by_subject = worked[counts]
             found |= dict(zip(totals, events_and_trials, strict=True))
             found |= by_pair.named(name) | by_subject.named(f"subject_{name}")
+        # Two subjects who both lack a label are not known to share a cohort.
+        is_labelled = np.bincount(cells.place, self.view.population.is_labelled) > 0
+        within = cells.rates[np.diag_indices(len(is_labelled))]
+        for name, rates, trials in (
+            ("fmr_ratio", within, cells.trials.diagonal() * is_labelled),
+            ("fnmr_ratio", worked[self.misses][1], found["mated_pairs"]),
+        ):
+            found |= with_ends(name, *over_overall(rates, trials))
         return found
 
     @cached_property

@@ -13,12 +13,13 @@ from scipy import sparse
 
 from evenmatch.jit import kernel
 from evenmatch.measures.chance import Rivals
-from evenmatch.measures.intervals import Rate, rate
+from evenmatch.measures.intervals import Rate, Values, rate
 from evenmatch.measures.resampling import Resampling
 from evenmatch.measures.view import SubjectPairs, View
 from evenmatch.scoring import design
 
 _WORST = 2
+_NOISE = 24  # the variance of the sum of R squared, in A squared for each subject
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +46,10 @@ class FmrCells:
     def rates(self) -> Rate:
         if not self.view.scores.names_subjects:
             return Rate.of_independent(self.errors, self.trials)
-        fmr, own = np.nan_to_num(rate(self.errors, self.trials)), self._pair_variance()
-        excess = self._sums[0] - self._of_subjects(fmr) * self._comparisons
+        own = self._pair_variance()
         # A subject with much of a cell pulls its rate along, and so hides part of their excess.
         rest = 1 - np.nan_to_num(rate(self._comparisons, self._of_subjects(self.trials)))
-        excess = np.nan_to_num(rate(excess, rest))
+        excess = np.nan_to_num(rate(self._excess, rest))
         shared = self._by_cell(excess**2)
         # Rare subjects with many false matches make the variance seem small in most rallies. So
         # the upper end allows for one more like the worst, and for those seen in the other cells.
@@ -85,6 +85,36 @@ class FmrCells:
             loadings[cohort, np.arange(len(trials))] += np.sqrt(np.log1p(part[chosen]))
         size = np.maximum(trials / (1 + bunching[chosen]), 1)
         return Rivals(self.rates[chosen], trials, size, resampling, loadings)
+
+    @cached_property
+    def steadiness(self) -> np.ndarray:
+        """How far each rate moves between rallies, over how far it does between halves of one.
+
+        Half of the subjects hold only a quarter of the pairs, which triples the pairs' own noise.
+        """
+        own = self._pair_variance()
+        variance = np.maximum(own, self._by_cell(self._excess**2) - own)
+        return np.sqrt(np.nan_to_num(rate(variance, variance + 2 * own), nan=1 / 3))
+
+    def effects(self) -> Values:
+        """How errors bunch on pairs of subjects and on subjects, whatever the rally's size."""
+        is_used = self.distinct(np.ones(self.trials.shape, bool))
+        fmr, squares = np.nan_to_num(rate(self.errors, self.trials)), self._pair_sums[2]
+        again = (self._pair_sums[0] - self.errors)[is_used].sum()
+        own, subjects = self._pair_variance(), np.bincount(self._group, minlength=self._groups)
+        shared = self._by_cell(self._excess**2) - 2 * own
+        could = fmr**2 * (self._by_cell(self._comparisons**2) - 2 * squares)
+        usual = rate(np.maximum(shared[is_used].sum(), 0), could[is_used].sum())
+        # Rarer false matches bunch more. A cell's own figure counts as far as its errors show it.
+        signal, noise = (
+            (usual * could) ** 2,
+            _NOISE * own**2 / np.minimum.outer(subjects, subjects).clip(1),
+        )
+        gap = np.nan_to_num(rate(signal, signal + noise) * (rate(shared.clip(0), could) - usual))
+        return {
+            "fmr_pair_effect": rate(again, (fmr * (squares - self.trials))[is_used].sum()),
+            "fmr_subject_effect": usual + gap,
+        }
 
     def _bunching(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """If all cells had the chosen cells' FMR, and their errors bunched as those cells' do.
@@ -142,6 +172,12 @@ class FmrCells:
     @cached_property
     def _comparisons(self) -> np.ndarray:
         return self._sides(*self.view.comparisons @ np.eye(self._groups)[self.place])
+
+    @property
+    def _excess(self) -> np.ndarray:
+        """Each subject's errors beyond those of their cell's rate."""
+        fmr = np.nan_to_num(rate(self.errors, self.trials))
+        return np.asarray(self._sums[0] - self._of_subjects(fmr) * self._comparisons)
 
     @cached_property
     def _sums(self) -> tuple[np.ndarray, np.ndarray]:

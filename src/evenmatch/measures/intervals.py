@@ -21,6 +21,11 @@ def rate(errors: np.ndarray, trials: np.ndarray) -> np.ndarray:
     return np.asarray(errors / np.where(trials > 0, trials, np.nan))
 
 
+def along_groups(values: np.ndarray) -> np.ndarray:
+    """A value for each group: a matrix's within the group, and a pooled one as the only group's."""
+    return values.diagonal() if values.ndim == 2 else values.reshape(-1)
+
+
 def with_ends(name: str, value: Any, low: Any, high: Any) -> Values:
     return {name + end: np.asarray(x) for end, x in zip(ENDS, (value, low, high), strict=True)}
 
@@ -58,7 +63,7 @@ class Rate:
     def from_ends(cls, value: np.ndarray, low: np.ndarray, high: np.ndarray) -> "Rate":
         """The rates that have these intervals, so that results can be bounded at another level."""
         least, most = np.full((2, *np.shape(value)), -10.0), np.full((2, *np.shape(value)), 50.0)
-        for _ in range(48):
+        for _ in range(36):
             middle = (least + most) / 2
             found = cls(np.asarray(value, float), *2**middle)
             is_too_few = np.array([found.low() < low, found.high() > high])
@@ -66,6 +71,11 @@ class Rate:
         # At 0 or 1 one end is fixed, and says nothing of the size.
         sizes = np.where([value == 0, value == 1], most[::-1], most)
         return cls(np.asarray(value, float), *2**sizes)
+
+    @classmethod
+    def named_in(cls, values: Any, name: str) -> "Rate":
+        """As `named` left them, along one axis. Of a matrix, it takes the diagonal."""
+        return cls.from_ends(*(along_groups(values[name + end]) for end in ENDS))
 
     def __getitem__(self, at: Any) -> "Rate":
         return Rate(self.value[at], self.low_size[at], self.high_size[at])

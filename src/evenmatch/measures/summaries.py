@@ -54,6 +54,8 @@ SUMMARIES = {
     "ineq": Summary("INEQ, the largest FMR cell over the smallest", RATIO, (CELLS, FNMRS)),
     "ineq_within": Summary("INEQ*, or INEQ of the within-cohort FMRs", RATIO, (WITHIN, FNMRS)),
     "max_over_geomean": Summary("the largest FMR within over their geomean", OVER_MEAN, (WITHIN,)),
+    "fnmr_max_over_geomean": Summary("the largest FNMR over their geomean", OVER_MEAN, (FNMRS,)),
+    "fnmr_gini": Summary("the Gini coefficient of the FNMRs", GINI, (FNMRS,)),
     "fmr_spread": Summary("the gap between the extreme within-cohort FMRs", SPREAD, (WITHIN,)),
     "fnmr_spread": Summary("the gap between the extreme FNMRs", SPREAD, (FNMRS,)),
 }

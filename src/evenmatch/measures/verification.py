@@ -1,8 +1,8 @@
 """One-to-one results at each operating point: rates, fairness summaries, and how sure they are."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from evenmatch.measures.resampling import Draws, Replicates
 from evenmatch.measures.subject_counts import SubjectCounts
 from evenmatch.measures.summaries import CELLS, FNMRS, SUMMARIES, WITHIN, RateSet, Weighting
 from evenmatch.measures.view import View
-from evenmatch.scoring.thresholds import ENOUGH_ERRORS
 
 _RECHECKED = ("garbe", "fdr", "ineq", "ineq_within", "pooled_fmr", "pooled_fnmr", "fnmr")
 AT_OLD_THRESHOLD = ["false_matches", "fmr"]
@@ -32,14 +31,17 @@ class Point(Estimates):
     errors: Errors
     thresholds: dict[int, np.ndarray] = field(default_factory=dict)  # the replicates', by batch
 
+    def thresholds_of(self, draws: Draws) -> np.ndarray:
+        return self.thresholds[draws.start]
+
+    def trials(self) -> Values:
+        misses = self.errors.misses
+        trials = flippable(misses, "", "fnmr") | flippable(misses.pooled(), "pooled_", "fnmr")
+        trials["pooled_fmr"] = self.errors.rates["pooled_nonmated_pairs"] * 1.0
+        return {name: size.reshape(self.values[name].shape) for name, size in trials.items()}
+
     def changes(self, before: "Point") -> Values:
-        found, misses = self._changes_of_summaries(before), self.errors.misses
-        trials = {"pooled_fmr": self.errors.rates["pooled_nonmated_pairs"] * 1.0}
-        for prefix, counts in (("", misses), ("pooled_", misses.pooled())):
-            # What a few subjects happen to show says little of the change for others like them.
-            trials[f"{prefix}fnmr"] = np.where(counts.is_dominated(), np.nan, _flippable(counts))
-            trials[f"{prefix}subject_fnmr"] = _flippable(counts.per_subject())
-        trials = {name: size.reshape(self.values[name].shape) for name, size in trials.items()}
+        found, trials = self.changes_of_summaries(before), self.trials()
         for name, size in trials.items():
             found |= self.change_of_rate(before, name, size)
         leading = "pooled_subject_fnmr" if self.values["has_dominant_subjects"] else "pooled_fnmr"
@@ -48,7 +50,7 @@ class Point(Estimates):
             return {name: found[name.removesuffix("_low").removesuffix("_high")] for name in found}
         return found
 
-    def _changes_of_summaries(self, before: "Point") -> Values:
+    def changes_of_summaries(self, before: "Point") -> Values:
         within = np.diag(self.errors.view.is_summarised)
         rates = [one.errors.cells.rates[within] for one in (before, self)]
         fewest = np.fmin.reduce([x.value * x.high_size for x in rates], axis=None, initial=np.inf)
@@ -56,28 +58,35 @@ class Point(Estimates):
         return {name: value for change in changes for name, value in change.items()}
 
 
-def _flippable(counts: SubjectCounts) -> np.ndarray:
-    """How many trials could change their outcome one at a time.
+def flippable(counts: SubjectCounts, prefix: str, name: str) -> Values:
+    """How many trials could change their outcome one at a time, by pair and by subject.
 
     Where errors bunch, so do changes, though less: a transform moves each score only a little.
+    What a few subjects happen to show says little of the change for others like them.
     """
-    return np.fmin(counts.independent_size(), 1.5 * counts.rates().low_size)
+    by_pair, by_subject = (
+        np.fmin(one.independent_size(), 1.5 * one.rates().low_size)
+        for one in (counts, counts.per_subject())
+    )
+    by_pair = np.where(counts.is_dominated(), np.nan, by_pair)
+    return {prefix + name: by_pair, f"{prefix}subject_{name}": by_subject}
 
 
 @dataclass(frozen=True, eq=False)
 class Verification:
     view: View
     weights: Weighting = field(default_factory=Weighting)
+    has_rival: bool = False  # another matcher is compared with it, so it needs replicates
 
     def points(self, original: list[Point] | None) -> list[Point]:
         """One for each operating point. Pass the original's to get a variant's changes from it."""
         points = []
         for place in range(len(self.view.scores.points)):
             before = old = point = self.point(place)
-            point.values.update(_marginals(point.errors) | _sufficiency(self.view, point.values))
+            point.values.update(_marginals(point.errors) | point.errors.cells.effects())
             if original is not None:
                 before = original[place]
-                old = self.at(before.errors.threshold, given=before.thresholds)
+                old = self.at(before.errors.threshold, before.thresholds_of)
                 old.values.update(old.changes(before))
             point.values.update(point.changes(before))
             point.values.update({f"old_threshold_{n}": old.values[n] for n in AT_OLD_THRESHOLD})
@@ -85,34 +94,37 @@ class Verification:
         return points
 
     def point(self, place: int) -> Point:
-        view, targets = self.view, self.view.scores.points.targets
-        target = targets[place] if place < len(targets) else None
-        return self.at(view.reductions.threshold[view.subset, place], target)
+        view, points = self.view, self.view.scores.points
+        threshold = view.reductions.threshold[view.subset, place]
+        if place >= len(points.targets):
+            return self.at(threshold)
+        boot = self.bootstrap
+        rule = boot.worst_cohort_thresholds if place < points.worst_cohort else boot.thresholds
+        return self.at(threshold, partial(rule, target=points.targets[place]))
 
-    def at(self, threshold: float, target: float | None = None, given: Mapping = {}) -> Point:
-        """Replicates set their threshold for the target, or take those given, or else keep it."""
+    def at(self, threshold: float, rule: Callable[[Draws], np.ndarray] | None = None) -> Point:
+        """Replicates set their threshold by the rule, or else keep it."""
         errors = Errors(self.view, threshold)
         values = errors.rates | self._judged(errors) | {"threshold": np.asarray(threshold)}
         point = Point(values, {}, errors)
 
         def replicate(draws: Draws) -> Replicates:
-            if target is not None:
-                thresholds = self._bootstrap.thresholds(draws, target)
-            else:
-                thresholds = given.get(draws.start, np.full(draws.size, threshold))
+            thresholds = rule(draws) if rule else np.full(draws.size, threshold)
+            if self.has_rival:
+                thresholds = threshold + errors.steadiness * (thresholds - threshold)
             point.thresholds[draws.start] = thresholds
-            rates, chosen = self._bootstrap.rates(draws, thresholds), self.view.is_summarised
+            rates, chosen = self.bootstrap.rates(draws, thresholds), self.view.is_summarised
             fmr = rates.pop("fmr")[:, chosen][..., chosen]
             return rates | summaries.summaries(fmr, rates["fnmr"][:, chosen], self.weights)
 
-        has_changes = len(self.view.scores.variants) > 1
+        has_changes = self.has_rival or len(self.view.scores.variants) > 1
         if has_changes and self.view.resampling.resamples and np.isfinite(threshold):
-            self._bootstrap.prepare()
+            self.bootstrap.prepare()
             point.replicates.update(self.view.resampling.map(replicate))
         return point
 
     @cached_property
-    def _bootstrap(self) -> Bootstrap:
+    def bootstrap(self) -> Bootstrap:
         return Bootstrap(self.view, Errors(self.view, np.inf).cells.trials)
 
     def _judged(self, errors: Errors) -> Values:
@@ -157,21 +169,3 @@ def _marginals(errors: Errors) -> Values:
             joined[(slice(start, stop),) * whole.ndim] = table[name]
         found[f"marginal_{name}"] = joined
     return found
-
-
-def _sufficiency(view: View, values: Values) -> Values:
-    """False matches grow with the square of the subjects, and false non-matches in step.
-
-    With no errors the rate could be anything below its upper end, so there is no such number.
-    """
-    subjects = view.population.subjects_per_cohort(view.members)
-
-    def shortfall(errors: np.ndarray) -> np.ndarray:
-        is_known = (errors > 0) & view.scores.names_subjects
-        return np.maximum(ENOUGH_ERRORS / np.where(is_known, errors, np.nan), 1)
-
-    both = (subjects[:, None] + subjects) / (1 + np.eye(view.cohorts))
-    return {
-        "more_subjects_for_fmr": np.ceil(both * (np.sqrt(shortfall(values["false_matches"])) - 1)),
-        "more_subjects_for_fnmr": np.ceil(subjects * (shortfall(values["false_nonmatches"]) - 1)),
-    }

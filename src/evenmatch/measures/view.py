@@ -10,7 +10,7 @@ from evenmatch.jit import kernel
 from evenmatch.measures.intervals import Values
 from evenmatch.measures.resampling import Resampling
 from evenmatch.measures.subject_counts import SubjectCounts
-from evenmatch.population import UNLABELLED, Population
+from evenmatch.population import Population
 from evenmatch.scoring import design
 from evenmatch.scoring.reductions import BINS, Pairs, Reductions, Scores, count_score
 
@@ -78,7 +78,7 @@ class View:
     def is_summarised(self) -> np.ndarray:
         if self.scores.names_subjects:
             return self.population.is_summarised(self.members)
-        return np.array([name != UNLABELLED for name in self.population.cohorts])
+        return self.population.is_labelled
 
     @cached_property
     def is_dominated(self) -> np.ndarray:

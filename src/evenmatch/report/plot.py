@@ -1,4 +1,4 @@
-"""Every figure of the report, for notebooks. Each returns a Matplotlib figure.
+"""Figures for notebooks and papers. Each returns a Matplotlib figure.
 
 `results` comes from `audit` or `open_results`, and `point` counts the operating points from 0.
 """
@@ -11,7 +11,14 @@ from evenmatch.report.figures.cohorts import (
     pass_rates,
 )
 from evenmatch.report.figures.corrections import clustering, fairness_against_fnmr
-from evenmatch.report.figures.curves import det, discard_curve, distributions, error_curves, roc
+from evenmatch.report.figures.curves import (
+    det,
+    discard_curve,
+    distributions,
+    error_curves,
+    matchers,
+    roc,
+)
 from evenmatch.report.figures.drift import drift
 
 __all__ = [
@@ -26,6 +33,7 @@ __all__ = [
     "fairness_against_fnmr",
     "fmr_matrix",
     "identification",
+    "matchers",
     "pass_rates",
     "roc",
 ]

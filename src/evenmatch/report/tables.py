@@ -17,6 +17,7 @@ TABLES = {
     ("cohort",): "cohorts",
     ("probe_level", "reference_level"): "marginal_fmr",
     ("level",): "marginal_fnmr",
+    ("level", "other_level"): "factor_ratios",
     ("cohort", "score"): "curves",
     ("score",): "pooled_curves",
     ("cohort", "other_cohort"): "ks",
@@ -41,6 +42,8 @@ def tables(audits: Sequence[xr.Dataset]) -> dict[str, pd.DataFrame]:
             table = results[names].to_dataframe([*dims, *own]).reset_index()
             if "probe_level" in own:
                 table = table[table["marginal_nonmated_pairs"] > 0]
+            if "other_level" in own:
+                table = table.dropna(subset=names, how="all")
             naming = pd.DataFrame({key: results.attrs[key] for key in NAMING}, table.index)
             parts.setdefault(TABLES.get(own, "_by_".join(own)), []).append(
                 pd.concat([naming, table], axis=1)

@@ -1,8 +1,9 @@
 """Everything that a run leaves for people and programs to read."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,17 @@ import xarray as xr
 
 from evenmatch.inputs.exports import write_csv
 from evenmatch.population import AUDIT, FOLD, SAME_SET
-from evenmatch.report import plot
+from evenmatch.report import plot, scales, screen
 from evenmatch.report.pages import data_url, render
 from evenmatch.report.tables import NAMING, as_json, plain, tables
 from evenmatch.stages.judge import Judgement
 from evenmatch.storage import datasets, files
 from evenmatch.storage.store import FORMAT, Facts, slug
-from evenmatch.verdicts.findings import Finding, findings, sufficiency
-from evenmatch.verdicts.limits import NOT_MET, LimitCheck, by_limit, gravest, limit_finding
-from evenmatch.verdicts.wording import Slice, number
+from evenmatch.verdicts.findings import Finding, findings
+from evenmatch.verdicts.limits import LimitCheck, by_limit, notes_on
+from evenmatch.verdicts.ranking import ranking_findings, rankings
+from evenmatch.verdicts.requirements import NOT_MET, gravest
+from evenmatch.verdicts.wording import Slice, label_of, number, scope_of, title_of
 
 _SUMMARISED = ("pooled_fmr", "pooled_fnmr", "garbe", "fdr", "ineq", "ineq_within")
 
@@ -31,8 +34,28 @@ class Report:
 
     title: str
     judged: Sequence[Judgement]  # the main audit first
+    required: Mapping[str, Any] = field(default_factory=dict)  # the limits
+    comparisons: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # of matchers, by dataset
     contracts: Sequence[dict[str, Any]] = ()
     provenance: dict[str, Any] = field(default_factory=dict)
+    suspects: int | None = None  # rows of the review beside it, if there is one
+
+    @property
+    def name(self) -> str:
+        """Of the study, or for a lone audit of its input."""
+        return label_of(self.audits[0], "dataset") if self.title == "audit" else self.title
+
+    @cached_property
+    def decisions(self) -> list[screen.Point]:
+        return screen.decisions(self.judged, self.comparisons)
+
+    @cached_property
+    def worse_off(self) -> list[tuple[xr.Dataset, list[Finding]]]:
+        return screen.worse_off(self.judged)
+
+    @property
+    def notes_on_limits(self) -> list[str]:
+        return notes_on(self.required)
 
     @property
     def audits(self) -> list[xr.Dataset]:
@@ -42,9 +65,7 @@ class Report:
     def transforms(self) -> dict[str, Any]:
         """Those that were fitted here, by their files' names."""
         return {
-            ".".join(
-                map(slug, (attrs["dataset"], attrs["matcher"], transform.method, "npz"))
-            ): transform
+            f"{_stem(attrs)}.{slug(transform.method)}.npz": transform
             for one in self.judged
             if (attrs := one.results.attrs)["role"] == SAME_SET and attrs["fitted_on"]
             for transform in one.transforms
@@ -60,23 +81,27 @@ class Report:
         return any(results.attrs["synthetic"] for results in self.audits)
 
     def findings(self) -> list[Finding]:
-        """With advice on the main audit's transforms, or on a transform in use for each rally."""
-        is_fitted = self.audits[0].attrs["fitted_on"]
-        advised = self.judged[:1] if is_fitted else [one for one in self.judged if one.is_watched]
-        return [*findings(self.audits[0]), *(said for one in advised for said in one.advice)]
+        """The main audit's and the advice, then whatever else the first screen has."""
+        (_, main), *others = self.worse_off
+        more = [one.about(title_of(results)) for results, found in others for one in found]
+        more += [one for table in self.comparisons.values() for one in ranking_findings(table)]
+        return [*main, *screen.advice(self.judged), *more]
 
     def notes(self) -> list[str]:
         """The main audit's, then whatever else the other rallies and matchers have."""
-        main, *others = (results.attrs for results in self.detailed())
-        more = ((one, note) for one in others for note in one["notes"] if note not in main["notes"])
-        return [*main["notes"], *(f"{x['dataset']}, {x['matcher']}: {note}" for x, note in more)]
+        main, *others = self.detailed()
+        own = main.attrs["notes"]
+        more = [
+            f"{title_of(x)}: {note}" for x in others for note in x.attrs["notes"] if note not in own
+        ]
+        return [
+            *own,
+            *more,
+            *(note for x in self.comparisons.values() for note in x.attrs["notes"]),
+        ]
 
     def limit_findings(self) -> list[Finding]:
-        return [
-            limit_finding(own, ", ".join(about))
-            for about, checks in self.limits.items()
-            for own in by_limit(checks)
-        ]
+        return [finding for one in self.judged for finding in screen.limit_findings(one)]
 
     def limit_rows(self) -> list[dict[str, Any]]:
         return [
@@ -95,7 +120,7 @@ class Report:
         rows = [["Dataset", "Variant", "Threshold", "FMR", "FNMR", "GARBE", "FDR", "INEQ", "INEQ*"]]
         for results in self.audits:
             attrs = results.attrs
-            name = attrs["dataset"] + f", {attrs['matcher']}" * has_several
+            name = title_of(results) if has_several else label_of(results, "dataset")
             name += f" ({attrs['role']})" * (attrs["role"] != AUDIT)
             first = Slice(results)
             # A threshold that was given for the original says nothing of how a variant compares.
@@ -118,6 +143,9 @@ class Report:
             write_csv(table, folder / "tables" / f"{name}.csv")
         if rows := self.limit_rows():
             write_csv(pd.DataFrame(rows).drop(columns="said"), folder / "tables" / "limits.csv")
+        compared = [x.assign(dataset=name) for name, x in self.comparisons.items()]
+        if compared:
+            write_csv(pd.concat(compared), folder / "tables" / "matchers.csv")
         for name, transform in self.transforms.items():
             (folder / "transforms").mkdir(exist_ok=True)
             transform.save(folder / "transforms" / name)
@@ -126,7 +154,8 @@ class Report:
             "study": self.title,
             "synthetic": self.is_synthetic,
             "findings": [vars(one) for one in (*self.limit_findings(), *self.findings())],
-            "limits": [{key: plain(np.asarray(x)) for key, x in row.items()} for row in rows],
+            "limits": _plain_rows(rows),
+            "matchers": _plain_rows(row for x in compared for row in x.to_dict("records")),
             "breaches": self.breaches(),
             "contracts": self.contracts,
             "provenance": self.provenance,
@@ -136,32 +165,55 @@ class Report:
         }
         (folder / "results.json").write_text(json.dumps(content, allow_nan=False), encoding="utf-8")
 
-        def figure(kind: str, subject: Any, **options: Any) -> str:
-            """Draw and save one of `plot`'s figures, and return it for the page."""
-            if isinstance(subject, str):
-                name, subject = Path(subject).stem, self.transforms[subject]
-                options["is_synthetic"] = self.is_synthetic
-            else:
-                name = ".".join(
-                    [name_of(subject), *(str(x) for k, x in options.items() if k != "point")]
-                )
-            content = getattr(plot, kind)(subject, **options)._repr_svg_().encode()
-            (folder / "figures" / f"{name}.{kind}.svg").write_bytes(content)
-            return data_url(content)
-
-        helpers = {"figure": figure, "findings_of": findings, "sufficiency_of": sufficiency}
-        render("report.html", folder, report=self, **helpers)
+        slices = (x for results in self.audits for x in Slice(results).at_equal_fmr().variants())
+        helpers = {one.__name__: one for one in (findings, by_limit, rankings)}
+        heat, figure = (
+            scales.Heat.of([*slices, *map(Slice, self.audits)]),
+            partial(self._figure, folder),
+        )
+        render("report.html", folder, report=self, figure=figure, heat=heat, **helpers)
+        figure("fmr_matrix", main := self.audits[0], point=Slice(main).at_equal_fmr().point)
         return {
+            "name": self.name,
             "is_synthetic": self.is_synthetic,
+            "screen": self.screen(),
             "summary": self.summary(),
-            "headlines": [one.headline for one in self.findings()],
             "notes": self.notes(),
             "limits": [[one.headline, one.detail] for one in self.limit_findings()],
             "verdict": gravest(row["verdict"] for row in rows),
             "breaches": self.breaches(),
-            "heat_map": f"figures/{name_of(self.audits[0])}.fmr_matrix.svg",
+            "heat_map": f"figures/{name_of(main)}.fmr_matrix.svg",
+            "suspects": self.suspects,
             "rallies": [],
         }
+
+    def screen(self) -> list[tuple[str, list[str]]]:
+        """The page's first screen as plain text: headings, each with its lines."""
+        lines = []
+        for point in self.decisions:
+            lines += [
+                f"{point.finding.headline}. {point.finding.detail}".strip(),
+                *(f"  {x.headline}." for x in point.parts),
+            ]
+        sections = [("Decision", lines + self.notes_on_limits)]
+        for results, found in self.worse_off:
+            lines = [scope_of(results), *(f"- {one.headline}." for one in found)]
+            sections.append((f"Who is worse off: {title_of(results)}", lines))
+        return sections
+
+    def _figure(self, folder: Path, kind: str, subject: Any, **options: Any) -> str:
+        """Draw and save one of `plot`'s figures, and return it for the page."""
+        if isinstance(subject, str):
+            fitted = next(x for x in self.audits if subject.startswith(_stem(x.attrs) + "."))
+            name, subject = Path(subject).stem, self.transforms[subject]
+            options |= {"about": title_of(fitted), "is_synthetic": self.is_synthetic}
+        elif isinstance(subject, list):
+            name = slug(subject[0].attrs["dataset"])
+        else:
+            name = ".".join([name_of(subject), *(x for k, x in options.items() if k != "point")])
+        content = getattr(plot, kind)(subject, **options)._repr_svg_().encode()
+        (folder / "figures" / f"{name}.{kind}.svg").write_bytes(content)
+        return data_url(content)
 
     def detailed(self) -> list[xr.Dataset]:
         """One audit for each dataset and matcher: the others differ only in their transforms."""
@@ -170,6 +222,14 @@ class Report:
             if results.attrs["role"] != FOLD:
                 firsts.setdefault((results.attrs["dataset"], results.attrs["matcher"]), results)
         return list(firsts.values())
+
+
+def _stem(attrs: Mapping[str, Any]) -> str:
+    return f"{slug(attrs['dataset'])}.{slug(attrs['matcher'])}"
+
+
+def _plain_rows(rows: Iterable[Mapping[Any, Any]]) -> list[dict[str, Any]]:
+    return [{key: plain(np.asarray(x)) for key, x in row.items()} for row in rows]
 
 
 def name_of(results: xr.Dataset) -> str:

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from evenmatch.catalog.plans import ALL_RALLIES, Plan
+from evenmatch.catalog.schema import Study
 from evenmatch.catalog.trials import RallyReference
 from evenmatch.errors import InputError
 from evenmatch.inputs.exports import write_csv
@@ -21,11 +23,15 @@ from evenmatch.report import plot
 from evenmatch.report.pages import data_url, render
 from evenmatch.runs.folder import RunFolder
 from evenmatch.runs.remeasuring import COLUMNS, rates_at
+from evenmatch.scoring.thresholds import OperatingPoints
 from evenmatch.stages.judge import Judgement
 from evenmatch.storage import files
 from evenmatch.storage.store import Facts, Reference, code_digest
 from evenmatch.transforms import Transform
-from evenmatch.verdicts.limits import NOT_MET, by_limit
+from evenmatch.verdicts.drift import RATES, Drifts, Measured, drift_findings, drifts
+from evenmatch.verdicts.findings import Finding
+from evenmatch.verdicts.limits import by_limit
+from evenmatch.verdicts.requirements import NOT_MET
 from evenmatch.verdicts.wording import Slice, summary
 
 PAGE, TABLE = "index.html", "drift.csv"
@@ -45,6 +51,10 @@ class RallyRates:
     def value(self, name: str, cohort: str = "") -> list[float]:
         return next((row[2:] for row in self.rows if row[:2] == [name, cohort]), [math.nan] * 3)
 
+    @property
+    def measured(self) -> Measured:
+        return {(name, cohort): ends for name, cohort, *ends in self.rows}
+
     def figure(self, name: str, cohort: str = "") -> str:
         """A ratio with no upper end has an empty cell, and is itself only a lower bound."""
         value, _, high = self.value(name, cohort)
@@ -62,7 +72,7 @@ class Series:
     runs: list[RallyRates]
     is_synthetic: bool
 
-    @property
+    @cached_property
     def table(self) -> pd.DataFrame:
         rows = [[self.title, self.threshold, x.rally, *row] for x in self.runs for row in x.rows]
         return pd.DataFrame(rows, columns=["series", "threshold", "rally", *COLUMNS])
@@ -72,7 +82,20 @@ class Series:
         return [name for name in self.table["cohort"].unique() if name]
 
     def has(self, name: str) -> bool:
-        return any(row[0] == name and math.isfinite(row[2]) for x in self.runs for row in x.rows)
+        return any(row[0] == name and row[2] > 0 for x in self.runs for row in x.rows)
+
+    @cached_property
+    def drifts(self) -> list[Drifts]:
+        """For each rally, the rates that moved from those of the first that has any."""
+        first = next((run.measured for run in self.runs if run.rows), {})
+        return [drifts(first, run.measured) for run in self.runs]
+
+    @property
+    def findings(self) -> list[Finding]:
+        measured = [k for k, run in enumerate(self.runs) if run.rows]
+        return drift_findings(
+            [self.runs[k].rally for k in measured], [self.drifts[k] for k in measured]
+        )
 
     def summary(self) -> list[list[str]]:
         """A short table, with its head, for the terminal."""
@@ -82,9 +105,8 @@ class Series:
         rows = [[head, *(run.shown(*at) for run in self.runs)] for head, at in measures.items()]
         return [["", *(run.rally for run in self.runs)], *rows]
 
-    @property
-    def picture(self) -> str:
-        figure = plot.drift(self.table, is_synthetic=self.is_synthetic)
+    def picture(self, measure: str) -> str:
+        figure = plot.drift(self.table, measure=measure, is_synthetic=self.is_synthetic)
         return data_url(figure._repr_svg_().encode())
 
 
@@ -118,7 +140,13 @@ def compare(
         series.append(Series(f"{study}, {matcher}", frozen, rates, is_synthetic))
 
     def write(staging: Path) -> dict[str, Any]:
-        render(PAGE, staging, series=series, is_synthetic=any(one.is_synthetic for one in series))
+        render(
+            PAGE,
+            staging,
+            series=series,
+            RATES=RATES,
+            is_synthetic=any(one.is_synthetic for one in series),
+        )
         tables = [one.table.assign(synthetic=one.is_synthetic) for one in series]
         write_csv(pd.concat(tables), staging / TABLE)
         return {}
@@ -140,14 +168,15 @@ def drift_record(
 ) -> Facts:
     """What is needed to measure a rally again at another threshold."""
     study, results = plan.study, judged.results
+    points = study.points(results.attrs["matcher"])
     embeddings = [one for one in made if one.stage == "embeddings" and "embedding" in rally]
     after = {x.fingerprint: float(Slice(results, x.method)["threshold"]) for x in judged.transforms}
     return {
         "rally": results.attrs["dataset"],
         "matcher": results.attrs["matcher"],
         "identity": identity_of(rally),
-        "threshold": (study.threshold or [float(results["threshold"][0, 0, 0])])[0],
-        "target": study.fmr[:1],
+        "threshold": (points.thresholds or [float(results["threshold"][0, 0, 0])])[0],
+        "target": _target(study, points),
         "is_fixed": bool(study.threshold),
         "scores": [plan.store.location(scores), scores.fingerprint],
         "embeddings": [*map(plan.store.location, embeddings)],
@@ -163,19 +192,24 @@ def frozen_threshold(
 ) -> float | None:
     """Where rallies keep coming, limits are judged at the threshold that would be in use."""
     study, is_watched = plan.study, any(x.dataset.pattern for x in plan.rallies[rally.dataset])
-    if not is_watched or not study.limits.model_dump(exclude_none=True):
+    if not is_watched or not study.limits.given:
         return None
-    if study.threshold:
-        return study.threshold[0]
-    like = {"matcher": rally.matcher, "identity": identity, "target": study.fmr[:1]}
+    if (points := study.points(rally.matcher)).thresholds:
+        return points.thresholds[0]
+    like = {"matcher": rally.matcher, "identity": identity, "target": _target(study, points)}
     in_use = transforms[0].fingerprint if study.transform else None
     first = _first_threshold(_runs_before(plan), like, in_use)
     return None if math.isnan(first) else first
 
 
+def _target(study: Study, points: OperatingPoints) -> list[Any]:
+    """Rallies share a threshold only while it is set by the same rule."""
+    return [*points.targets[:1], *["worst cohort"] * study.worst_cohort]
+
+
 def first_thresholds(plan: Plan) -> str:
     """A digest that changes when those that this run would freeze do."""
-    is_frozen = plan.arrival and plan.study.limits.model_dump(exclude_none=True)
+    is_frozen = plan.arrival and plan.study.limits.given
     runs = _runs_before(plan) if is_frozen and not plan.study.threshold else []
     likes = [rally for run in runs[-1:] for rally in run.record["facts"]["rallies"]]
     transforms = [

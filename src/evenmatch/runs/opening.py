@@ -13,6 +13,7 @@ from evenmatch.scoring.tiles import TILE
 from evenmatch.stages.stored import load_rally
 from evenmatch.storage import datasets, files
 from evenmatch.storage.store import Facts, Reference, Store, checksum
+from evenmatch.verdicts.requirements import PRESETS
 
 
 def open_results(
@@ -83,6 +84,16 @@ def open_scores(
             values = one @ other.T / np.sqrt(down * across)
     coords = [("probe", ids[sides[0]]), ("reference", ids[sides[1]])]
     return xr.DataArray(values, coords, name="score")
+
+
+def limits_and_matchers(folder: str | Path) -> tuple[Facts, list[str]]:
+    """Those of the run in `folder`."""
+    run, _, provenance = _chosen(folder)
+    limits = provenance.get("settings", {}).get("limits", {})
+    preset = PRESETS.get(limits.get("preset"))
+    dropped = dict.fromkeys(preset.limits if preset else (), "none")
+    audits = files.read_json(run.path / "results.json")["audits"]
+    return dropped | limits, [*dict.fromkeys(audit["matcher"] for audit in audits)]
 
 
 def _chosen(folder: str | Path, **names: str | None) -> tuple[RunFolder, Facts, Facts]:

@@ -87,8 +87,10 @@ def score_all_pairs(
         del own
         tail = Tail(kept, errors[place], variant.of)
         thresholds = tail.thresholds(population, points, pairs, floors[place])
-        for old in reduced[0].threshold.ravel() if reduced else ():
-            tail.settle(old)
+        for original in reduced[:1]:
+            tail.settle_worst_cohort(population, original.threshold, original.cohort_threshold)
+            for old in original.threshold.ravel():
+                tail.settle(old)
         scored, floor = variant.of(*mated), floors[place].pooled - 2 * errors[place]
         some = variant.of(drawn[0][is_nonmated], drawn[1][is_nonmated])
         searches = _searches(variant, population, scored, kept, depth)

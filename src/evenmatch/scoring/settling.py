@@ -9,7 +9,12 @@ from evenmatch.jit import kernel
 from evenmatch.population import Population
 from evenmatch.scoring.floors import Floors
 from evenmatch.scoring.reductions import Pairs
-from evenmatch.scoring.thresholds import OperatingPoints, allowed_false_matches, largest
+from evenmatch.scoring.thresholds import (
+    OperatingPoints,
+    allowed_false_matches,
+    largest,
+    worst_cohort_threshold,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +27,11 @@ class Tail:
 
     def settle(self, threshold: float) -> None:
         """Make every comparison with `threshold` exact."""
-        self._make_exact(np.flatnonzero(np.abs(self.pairs.score - threshold) <= self.error))
+        if self.rescore and not np.isnan(threshold):
+            score, error = self.pairs.score, self.error
+            self._make_exact(
+                np.flatnonzero((score >= threshold - error) & (score <= threshold + error))
+            )
 
     def thresholds(
         self, population: Population, points: OperatingPoints, pairs: np.ndarray, floors: Floors
@@ -43,7 +52,14 @@ class Tail:
             for cell, part in enumerate(np.split(within, ends[:-1])):
                 floor = floors.own[subset, cell]
                 own[subset, :targets, cell] = self._for(part, points, pairs[subset, cell], floor)
+        self.settle_worst_cohort(population, pooled, own)
         return pooled, own
+
+    def settle_worst_cohort(self, people: Population, pooled: np.ndarray, own: np.ndarray) -> None:
+        for subset, members in enumerate(people.subsets.values()):
+            compared = own[subset][:, people.is_summarised(members)]
+            for threshold in worst_cohort_threshold(compared, pooled[subset]):
+                self.settle(threshold)
 
     def _for(
         self, rows: np.ndarray | None, points: OperatingPoints, pairs: int, floor: float

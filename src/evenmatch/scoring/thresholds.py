@@ -28,6 +28,7 @@ class OperatingPoints:
     wants_usual: bool = False  # the usual targets are still to be added before the thresholds
     wants_match: bool = False  # variants would have no target at which to be compared
     is_matched: bool = False  # the one target is the original's FMR at the first threshold
+    worst_cohort: int = 0  # so many of the first targets are for the worst cohort, and not pooled
 
     @classmethod
     def of(cls, target_fmr: OneOrMore = None, threshold: OneOrMore = None) -> "OperatingPoints":
@@ -38,6 +39,13 @@ class OperatingPoints:
 
     def __len__(self) -> int:
         return len(self.targets) + len(self.thresholds)
+
+    def names(self, sign: int) -> list[str]:
+        """`sign` turns the thresholds back into the user's."""
+        fixed = [f"threshold {sign * one:.10g}" for one in self.thresholds]
+        kinds = ["worst-cohort FMR"] * self.worst_cohort + ["FMR"] * len(self.targets)
+        targets = [f"{kind} {one:g}" for kind, one in zip(kinds, self.targets, strict=False)]
+        return ([f"FMR of {fixed[0]}"] if self.is_matched else targets) + fixed
 
     def settled(self, nonmated_pairs: int) -> "OperatingPoints":
         if len(self) and not self.wants_usual:
@@ -65,6 +73,11 @@ def allowed_false_matches(target: float, pairs: int) -> int:
 def pairs_needed(target: float) -> int:
     """The fewest non-mated pairs among which the target allows one false match."""
     return math.ceil(1 / Fraction(str(target)))
+
+
+def worst_cohort_threshold(own: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+    """From the cohorts' own thresholds (..., cohort), of which those that are NaN take no part."""
+    return np.asarray(np.maximum(np.fmax.reduce(own, axis=-1, initial=np.nan), pooled))
 
 
 def largest(scores: np.ndarray, after: int) -> float:

@@ -47,15 +47,16 @@ def judge(
         rally = attrs["dataset"], attrs["matcher"]
         is_watched = attrs["role"] != FOLD and attrs["dataset"] not in serving and rally not in seen
         seen.add(rally)
-        # Limits hold for all samples, after the transform if one is in use.
-        audit = Slice(results).variants()[0 if attrs["fitted_on"] else -1]
-        if "frozen_threshold" in attrs:
-            audit = audit.at_threshold(attrs["frozen_threshold"])
         evidence = [other for other, _ in audits if _speaks_for(other, results)]
         transforms = [validated(one, evidence) for one in transforms]
-        checks = check_limits(audit, limits) if is_watched else []
+        checks = check_limits(in_use(results), limits) if is_watched else []
         judged.append(Judgement(results, transforms, checks, is_watched))
     return judged
+
+
+def in_use(results: xr.Dataset) -> Slice:
+    """Limits hold for all samples, after the transform if one is in use."""
+    return Slice(results).variants()[0 if results.attrs["fitted_on"] else -1]
 
 
 def validated(transform: "Transform", held_out: Sequence[xr.Dataset]) -> "Transform":

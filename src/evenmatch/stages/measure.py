@@ -25,6 +25,7 @@ from evenmatch.measures.resampling import Resampling
 from evenmatch.measures.summaries import Weighting
 from evenmatch.measures.verification import Point, Verification
 from evenmatch.measures.view import View, stack
+from evenmatch.measures.worst_cohort import with_worst_cohort
 from evenmatch.population import MATED_CHECK, SAME_SET
 from evenmatch.quality import left_out
 from evenmatch.rally import checks_of, whereabouts
@@ -52,6 +53,7 @@ class Settings:
     resamples: int = 1000
     seed: int = 0
     gallery: Gallery = None
+    worst_cohort: bool = False
 
     def __post_init__(self) -> None:
         require_number("alpha", self.alpha, 0.0, 1)
@@ -74,7 +76,8 @@ def measure(
     if "embedding" in rally:
         cosines = variants_of(rally["embedding"].values, transforms, workers)
     quality = rally["quality"].values if "quality" in rally else None
-    settings = replace(settings, gallery=None) if attrs["role"] == MATED_CHECK else settings
+    if attrs["role"] == MATED_CHECK:
+        settings = replace(settings, gallery=None, worst_cohort=False)
     results = statistics(scores, settings, workers, cosines, checks, quality)
     thresholds = results["threshold"].values[:, 0]
     if mated and (wanted := tuple(np.unique(thresholds[np.isfinite(thresholds)]).tolist())):
@@ -116,6 +119,8 @@ def statistics(
     quality: np.ndarray | None = None,
 ) -> xr.Dataset:
     """What the scores say, and with them the embeddings and the gate's findings where known."""
+    notes = notes_on([View(scores, scores.original, k) for k in range(len(scores.original.floor))])
+    scores = with_worst_cohort(scores) if settings.worst_cohort else scores
     population, checks = scores.population, pd.DataFrame() if checks is None else checks
     resampling = Resampling(settings.resamples, settings.seed, workers)
     gallery = gallery_sizes(settings.gallery, population)
@@ -146,8 +151,9 @@ def statistics(
         "names_subjects": scores.names_subjects,
         "is_directed": scores.is_directed,
         "by": list(population.levels),
+        "levels": [list(names) for names in population.levels.values()],  # each cohort's
         **{name: np.asarray(getattr(settings, name)).item() for name in _RECORDED},
-        "notes": notes_on([View(scores, scores.original, subset) for subset in subsets]),
+        "notes": notes,
     }
     if gallery is not None:
         attrs["gallery"] = dict(zip(population.cohorts, gallery.tolist(), strict=True))
@@ -182,14 +188,12 @@ def _dataset(values: Values, scores: Scores, checks: list[str], attrs: dict) -> 
     used_bins = np.flatnonzero(counts.sum(axis=(0, 1)))
     shown = slice(used_bins[0], used_bins[-1] + 2)
     levels = [f"{by}: {x}" for by, names in population.levels.items() for x in dict.fromkeys(names)]
-    targets = [f"FMR {target:g}" for target in points.targets]
-    targets = [f"FMR of threshold {points.thresholds[0]:.10g}"] if points.is_matched else targets
     words = {
         "variant": list(scores.variants),
         "subset": list(population.subsets),
-        _POINT: targets + [f"threshold {sign * fixed:.10g}" for fixed in points.thresholds],
+        _POINT: points.names(sign),
         **{f"{side}cohort": population.cohorts for side in ("", "other_", "probe_", "reference_")},
-        **{f"{side}level": levels for side in ("", "probe_", "reference_")},
+        **{f"{side}level": levels for side in ("", "other_", "probe_", "reference_")},
         "check": checks,
     }
     coords: dict[str, Any] = {dim: np.array(names, object) for dim, names in words.items()}
@@ -202,5 +206,7 @@ def _dataset(values: Values, scores: Scores, checks: list[str], attrs: dict) -> 
             variables[name] = spec.holding(sign * array if spec.is_score else array)
     used = {dim for variable in variables.values() for dim in variable.dims}
     coords = {dim: coords[dim] for dim in coords if dim in used}
-    coords["target_fmr"] = (_POINT, [*points.targets, *[np.nan] * len(points.thresholds)])
+    targets = np.array([*points.targets, *[np.nan] * len(points.thresholds)])
+    targets[: points.worst_cohort] = np.nan
+    coords["target_fmr"] = _POINT, targets
     return xr.Dataset(variables, coords, attrs)

@@ -16,7 +16,7 @@ from evenmatch.scoring.reductions import Pairs, Reductions, Scale, Scores, Searc
 from evenmatch.scoring.thresholds import OperatingPoints
 from evenmatch.stages.ingest import set_aside
 from evenmatch.stages.pool import pool
-from evenmatch.storage import datasets
+from evenmatch.storage import datasets, files
 from evenmatch.storage.store import Reference, Store
 from evenmatch.variables import EMBEDDINGS, QUALITY, RALLY, SCORES, described
 
@@ -121,6 +121,17 @@ def save_scores(scores: Scores, location: str) -> None:
         **{name: getattr(scores, name) for name in _FACTS},
     }
     datasets.save(xr.Dataset(described(SCORES, **arrays), attrs=attrs), f"{location}/scores.zarr")
+
+
+def save_comparison(table: pd.DataFrame, location: str) -> None:
+    files.write_json(f"{location}/comparison.json", [table.to_dict("list"), table.attrs])
+
+
+def load_comparison(location: str) -> pd.DataFrame:
+    columns, attrs = files.read_json(f"{location}/comparison.json")
+    table = pd.DataFrame(columns)
+    table.attrs = attrs
+    return table
 
 
 def load_scores(location: str) -> Scores:

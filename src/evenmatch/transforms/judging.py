@@ -19,7 +19,7 @@ from evenmatch.transforms.correction import Correction
 from evenmatch.transforms.folds import Folds
 from evenmatch.transforms.methods import Candidate, Fitting
 from evenmatch.verdicts.advice import Evidence
-from evenmatch.verdicts.limits import NOT_MET
+from evenmatch.verdicts.requirements import NOT_MET
 from evenmatch.workers import Workers
 
 _RESAMPLES = 200

@@ -20,7 +20,7 @@ from evenmatch.transforms.correction import SIDES, Classifier, Correction, Offse
 from evenmatch.transforms.people import Labelled
 from evenmatch.transforms.vectors import as_embeddings, blocks, row_hashes, short_hashes, unit
 from evenmatch.verdicts.advice import RECOMMENDED, UNDECIDED, Advice, Evidence, advise, declining
-from evenmatch.verdicts.limits import NOT_MET
+from evenmatch.verdicts.requirements import NOT_MET
 
 NO_THRESHOLD = "It has no threshold"  # how a note begins that a later validation can make untrue
 _TABLES = ("candidates", "clustering")

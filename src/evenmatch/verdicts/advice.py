@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
-from evenmatch.measures.intervals import ENDS, TAIL, Z
+from evenmatch.measures.changes import widening
+from evenmatch.measures.intervals import ENDS
 from evenmatch.population import CROSS_VALIDATION, FOLD, HELD_OUT, MATED_CHECK
 from evenmatch.verdicts.findings import Finding, Tone
-from evenmatch.verdicts.limits import MET, NOT_MEASURED, NOT_MET, Verdict, verdict_on
+from evenmatch.verdicts.requirements import MET, NOT_MEASURED, NOT_MET, Verdict, verdict_on
 from evenmatch.verdicts.wording import number, percent, span
 
 RECOMMENDED, UNDECIDED, NOT_RECOMMENDED = "recommended", "undecided", "not recommended"
@@ -42,8 +42,7 @@ class Evidence:
         fnmr = "subject_fnmr" if after["has_dominant_subjects"] else "fnmr"
         change, low = after[f"{fnmr}_change"], after[f"{fnmr}_change_low"]
         # Any one of the cohorts may seem to be hurt by chance.
-        widening = -ndtri(TAIL / max(chosen.sum(), 1)) / Z
-        is_hurt = chosen & (len(cohorts) > 1) & (change > widening * (change - low))
+        is_hurt = chosen & (len(cohorts) > 1) & (change > widening(chosen.sum()) * (change - low))
         sides, within = (before, after), (before["fmr"].diagonal(), after["fmr"].diagonal())
         return cls(
             dataset,
@@ -70,8 +69,8 @@ class Evidence:
         return self.garbe_change[1] > 0 or self.raises_the_worst
 
     def within(self, budget: float) -> Verdict:
-        value, low, high = self.cost
-        return verdict_on(value, low, high, budget)
+        _, low, high = self.cost
+        return verdict_on(low > budget, high <= budget, np.isnan(self.cost).all())
 
     def gain_in_words(self) -> str:
         said = f"On {self.dataset}, at equal pooled FMR, GARBE goes {_moved(self.garbe, _short)}"

@@ -19,7 +19,6 @@ from evenmatch.verdicts.wording import Slice, count, number, p_value, percent, s
 
 Tone = Literal["alarm", "good", "plain"]
 
-_MOST_NAMED = 6
 _LARGE_SHARE = 0.05  # of failures
 
 
@@ -28,6 +27,9 @@ class Finding:
     headline: str
     detail: str
     tone: Tone = "plain"
+
+    def about(self, whom: str) -> "Finding":
+        return replace(self, headline=f"{whom}: {self.headline}") if whom else self
 
 
 @dataclass(frozen=True)
@@ -224,29 +226,3 @@ def _gate(audit: Slice) -> Iterator[Finding]:
         f"INEQ* is {compliant} among compliant samples, and {everyone} among all."
     )
     yield Finding("The quality gate is itself unequal", detail, "alarm")
-
-
-def sufficiency(audit: Slice) -> str:
-    """Which cells rest on too few errors, and about how much larger the next rally should be."""
-    chosen, errors = audit.shown(), audit["false_matches"]
-    is_directed = audit.results.attrs.get("is_directed", False)
-    cells = [
-        (a, b)
-        for a in chosen
-        for b in chosen
-        if (a <= b or is_directed) and audit["nonmated_pairs"][a, b]
-    ]
-    thin = sorted((cell for cell in cells if errors[cell] < ENOUGH_ERRORS), key=errors.item)
-    if not thin:
-        return f"Every FMR cell of the summaries rests on at least {ENOUGH_ERRORS} errors."
-    names = [" with ".join(dict.fromkeys(audit["cohort"][[*cell]])) for cell in thin[:_MOST_NAMED]]
-    more = f" and {len(thin) - len(names)} more" if len(thin) > len(names) else ""
-    said = f"{len(thin)} of {len(cells)} FMR cells rest on under {ENOUGH_ERRORS} errors: "
-    said += f"{'; '.join(names)}{more}."
-    if not audit.results.attrs["names_subjects"]:
-        return said
-    if not (fewest := errors[thin[0]]):
-        return f"{said} A cell with none gives no way to tell how many more subjects it needs."
-    needed = np.ceil(audit["subjects"].sum() * (np.sqrt(ENOUGH_ERRORS / fewest) - 1))
-    more = f"about {count(needed)} more subjects"
-    return f"{said} To reach that in all, a rally of this mix needs {more}."

@@ -1,41 +1,37 @@
 """Whether an audit meets a study's limits."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from evenmatch.errors import suggest
-from evenmatch.measures.chance import LEVEL
-from evenmatch.measures.intervals import ENDS
+from evenmatch.measures.intervals import along_groups
 from evenmatch.population import LEAST_SUBJECTS, UNLABELLED
 from evenmatch.verdicts.findings import Finding
-from evenmatch.verdicts.wording import MEASURE_NAMES, Slice, number, summary
+from evenmatch.verdicts.forecast import Forecast, why_not
+from evenmatch.verdicts.requirements import (
+    BY_COHORT,
+    BY_GRAVITY,
+    FLOORS,
+    MET,
+    NOT_MEASURED,
+    NOT_MET,
+    OVERALL,
+    PRESETS,
+    UNDECIDED,
+    Clause,
+    Preset,
+    Verdict,
+    clauses,
+    groupings,
+    judged_at,
+    verdict_on,
+)
+from evenmatch.verdicts.wording import MEASURE_NAMES, Slice, count, number, percent, summary
 
-Verdict = Literal["met", "undecided", "not measured", "not met"]
-
-MET: Verdict = "met"
-UNDECIDED: Verdict = "undecided"
-NOT_MEASURED: Verdict = "not measured"
-NOT_MET: Verdict = "not met"
-
-_BY_GRAVITY = (MET, UNDECIDED, NOT_MEASURED, NOT_MET)
 _MOST_NAMED = 4
-_TRIALS = {"fmr": "non-mated pairs", "fnmr": "mated pairs"}  # the limits that hold for each cohort
-_FLOORS = ("fdr",)  # the limits that a value must not fall below
-
-
-def verdict_on(value: float, low: float, high: float, most: float) -> Verdict:
-    if low > most:
-        return NOT_MET
-    if high <= most:
-        return MET
-    return NOT_MEASURED if np.isnan([value, low, high]).all() else UNDECIDED
-
-
-def gravest(verdicts: Iterable[Verdict]) -> Verdict:
-    return max(verdicts, key=_BY_GRAVITY.index, default=MET)
 
 
 @dataclass(frozen=True)
@@ -49,17 +45,26 @@ class LimitCheck:
     high: float
     bound: float  # the limit's own figure
     verdict: Verdict
-    threshold: float
+    threshold: float = np.nan
     reason: str = ""
+    subjects_needed: float = np.nan  # to decide it: in the cohort, or for a summary in all
 
     @property
     def requirement(self) -> str:
-        side = "at least" if self.limit in _FLOORS else "at most"
-        figure = f"{100 * self.bound:g}%" if self.limit in _TRIALS else f"{self.bound:g}"
-        return f"{MEASURE_NAMES[self.limit]} {side} {figure}"
+        name, limited = MEASURE_NAMES[self.limit], BY_COHORT.get(self.limit)
+        if limited and limited.is_ratio:
+            return f"{name} at most {self.bound:g} times the overall rate"
+        figure = f"{100 * self.bound:g}%" if limited else f"{self.bound:g}"
+        side = "at least" if self.limit in FLOORS else "at most"
+        return f"{name} {side} {figure}" + " overall" * (self.cohort == OVERALL)
+
+    @property
+    def points_to_not_met(self) -> bool:
+        return self.value < self.bound if self.limit in FLOORS else self.value > self.bound
 
     def __str__(self) -> str:
-        said = self.requirement + f" for {self.cohort}" * bool(self.cohort) + f": {self.verdict}."
+        whom = f" for {self.cohort}" * (self.cohort not in ("", OVERALL))
+        said = f"{self.requirement}{whom}: {self.verdict}."
         value, low, high = (summary(self.limit, x) for x in (self.value, self.low, self.high))
         if not np.isnan(self.low):
             said += f" It lies between {low} and {high}"
@@ -70,19 +75,21 @@ class LimitCheck:
 
 
 def check_limits(audit: Slice, limits: Mapping[str, Any]) -> list[LimitCheck]:
-    """A limit on a rate is one figure for every labelled cohort, or a figure for each one named."""
-    return [
-        check
-        for name, given in limits.items()
-        for check in (_of_rate if name in _TRIALS else _of_summary)(audit, name, given)
-    ]
+    """A row for each limit and each cohort that it holds. An undecided one says what would do."""
+    audit = judged_at(audit, limits)
+    return [one for x in checked(audit, limits) for one in _with_needs(audit, *x)]
+
+
+def notes_on(limits: Mapping[str, Any]) -> list[str]:
+    preset = PRESETS.get(limits.get("preset", ""))
+    return [f"The limits follow {preset.title}. {preset.reading}"] if preset else []
 
 
 def by_limit(checks: Sequence[LimitCheck]) -> list[list[LimitCheck]]:
     """Each limit's checks, the gravest and the farthest beyond it first."""
 
     def gravity(check: LimitCheck) -> tuple[int, float]:
-        return _BY_GRAVITY.index(check.verdict), np.nan_to_num(check.value) - check.bound
+        return BY_GRAVITY.index(check.verdict), np.nan_to_num(check.value) - check.bound
 
     names, ordered = dict.fromkeys(one.limit for one in checks), sorted(checks, key=gravity)[::-1]
     return [[one for one in ordered if one.limit == name] for name in names]
@@ -98,24 +105,118 @@ def limit_finding(checks: Sequence[LimitCheck], rally: str) -> Finding:
         said.append(f"Other cohorts, which all meet it: {others}.")
     said.append(f"Judged on {rally}, at the threshold {number(first.threshold, 4)}.")
     requirements = "; ".join(dict.fromkeys(one.requirement for one in checks))
-    return Finding(
-        f"Limit {first.verdict}: {requirements}", " ".join(said), "alarm" if unmet else "good"
-    )
+    headline = f"Limit {first.verdict}: {requirements}"
+    if first.verdict == NOT_MET:
+        whom = f"{first.cohort} has" if first.cohort not in ("", OVERALL) else "it is"
+        headline += f" ({whom} {summary(first.limit, first.value)})"
+    elif first.verdict == UNDECIDED and np.isfinite(first.subjects_needed):
+        headline += f" (a decision takes {count(first.subjects_needed)} subjects {_among(first)})"
+    return Finding(headline, " ".join(said), "alarm" if unmet else "good")
 
 
-def _of_summary(audit: Slice, name: str, bound: float) -> Iterator[LimitCheck]:
-    value, low, high = (float(audit[name + end]) for end in ENDS)
-    judged = (-value, -high, -low, -bound) if name in _FLOORS else (value, low, high, bound)
-    verdict, reason = verdict_on(*judged), ""
-    if np.isnan(audit["threshold"]):
+def _among(check: LimitCheck) -> str:
+    return "in all" if check.cohort in ("", OVERALL) else f"in {check.cohort}"
+
+
+def checked(
+    audit: Slice, limits: Mapping[str, Any]
+) -> Iterator[tuple[Clause | None, list[LimitCheck]]]:
+    """Each clause with its rows. The clause is narrowed to those that were measured."""
+    threshold, preset = float(audit["threshold"]), PRESETS.get(limits.get("preset", ""))
+    known = [name for groups in groupings(audit) for name in groups.names]
+    for limit, given in ((name, one) for name, one in limits.items() if name != "preset"):
+        found, absent = clauses(audit, limit, given)
+        for clause in found:
+            lack = _lack_of_gallery(audit, preset) if limit == "fpir" and preset else ""
+            ends = clause.measured(audit) * (np.nan if lack else 1)
+            is_met, is_unmet = clause.sides(*ends[1:])
+            is_blank = np.isnan(ends).all(axis=0)
+            verdicts = map(verdict_on, is_unmet, is_met, is_blank)
+            rows = zip(clause.names, *ends.tolist(), clause.bounds.tolist(), verdicts, strict=True)
+            checks = [replace(LimitCheck(limit, *row), threshold=threshold) for row in rows]
+            checks = [replace(x, reason=lack) if lack else _explained(audit, x) for x in checks]
+            yield clause.only(~is_blank), checks
+        for name, bound in absent.items():
+            why = f"This rally has no such cohort. {suggest(name, known)}"
+            yield (
+                None,
+                [
+                    LimitCheck(
+                        limit, name, np.nan, np.nan, np.nan, bound, NOT_MEASURED, threshold, why
+                    )
+                ],
+            )
+
+
+def _with_needs(audit: Slice, clause: Clause | None, checks: list[LimitCheck]) -> list[LimitCheck]:
+    """The plan for the whole limit; or if that is already not met, for each open row by itself."""
+    if not clause or UNDECIDED not in (verdicts := {one.verdict for one in checks}):
+        return checks
+    forecast, why = Forecast(audit, [clause]), why_not(audit)
+
+    def with_need(check: LimitCheck) -> LimitCheck:
+        if why:
+            return replace(check, reason=f"{check.reason} {why}".strip())
+        row = clause.names.index(check.cohort)
+        rows = [row] if NOT_MET in verdicts else np.s_[:]
+        # An unlucky rally may be undecided at a size that mostly is enough.
+        sizes = np.maximum(forecast.subjects(rows), audit["subjects"])
+        is_in = clause.members(audit)[row] > 0
+        needed, samples = sizes[is_in].sum(), forecast.samples[is_in].max()
+        said = "It lies so near the limit that no rally would decide it."
+        if np.isfinite(needed):
+            said = (
+                f"A decision is {forecast.power:.0%} likely with {count(needed)} subjects "
+                f"{_among(check)}, at {count(samples)} sample{'s' * int(samples > 1)} each."
+            )
+        said += forecast.remark + " This rally points to not met." * check.points_to_not_met
+        return replace(
+            check, subjects_needed=float(needed), reason=f"{check.reason} {said}".strip()
+        )
+
+    return [with_need(one) if one.verdict == UNDECIDED else one for one in checks]
+
+
+def _lack_of_gallery(audit: Slice, preset: Preset) -> str:
+    if "gallery" not in (attrs := audit.results.attrs):
+        return (
+            "It holds only for 1:N search. Give the operational size as `gallery`, or for a 1:1 "
+            "system add fpir=none to the limits."
+        )
+    least = np.ceil(preset.gallery_share * sum(attrs["gallery"].values()))
+    is_short = "gallery_size" in audit and audit["gallery_size"] < least
+    return f"It must be measured on a gallery of {count(least)} or more." * bool(is_short)
+
+
+def _explained(audit: Slice, check: LimitCheck) -> LimitCheck:
+    limited, verdict, reason = BY_COHORT.get(check.limit), check.verdict, ""
+    if np.isnan(check.threshold) and check.limit != "failure_to_enrol":
         reason = "The data cannot support the target FMR."
-    elif not audit.results.attrs["resamples"]:
+    elif not limited and not audit.results.attrs["resamples"]:
         reason = "With no resamples it has no interval."
     elif verdict == NOT_MEASURED:
         reason = "There are no two cohorts to compare."
-    elif verdict == MET and (missing := _lost_cohorts(audit)):
+        if limited and (not limited.is_ratio or len(audit["cohort"]) > 1):
+            others = ", or no other cohort has" * limited.is_ratio
+            whose = "rally" if check.cohort == OVERALL else "cohort"
+            reason = f"The {whose} has no {limited.of}{others}."
+    elif verdict == MET and not limited and (missing := _lost_cohorts(audit)):
         verdict, reason = NOT_MEASURED, f"It leaves out {', '.join(missing)}, for lack of scores."
-    yield LimitCheck(name, "", value, low, high, bound, verdict, float(audit["threshold"]), reason)
+    elif verdict == MET and limited and limited.is_ratio and check.cohort in audit["cohort"]:
+        trials = along_groups(audit[limited.trials])
+        if (most := trials.sum() / trials[audit["cohort"] == check.cohort].sum()) <= check.bound:
+            reason = f"Its share of the pairs keeps this ratio under {number(most)} in any case."
+    elif verdict != MET and (check.limit, check.cohort) == ("fmr", OVERALL):
+        if (target := audit["target_fmr"]) >= check.bound:
+            reason = (
+                f"The threshold was set to give {percent(target)}. Give a target below the limit, "
+                "or the threshold in use."
+            )
+    elif verdict == UNDECIDED and limited and limited.trials.startswith("mated"):
+        reason = "A few subjects hold most of the mated pairs." * bool(
+            audit["has_dominant_subjects"]
+        )
+    return replace(check, verdict=verdict, reason=reason)
 
 
 def _lost_cohorts(audit: Slice) -> list[str]:
@@ -124,26 +225,3 @@ def _lost_cohorts(audit: Slice) -> list[str]:
     is_thinned = (failures > 0) & ((subjects == 0) | (subjects + failures >= LEAST_SUBJECTS))
     is_lost = np.where(audit["is_summarised"], audit["nonmated_pairs"].diagonal() == 0, is_thinned)
     return [name for name in audit["cohort"][is_lost] if name != UNLABELLED]
-
-
-def _of_rate(audit: Slice, name: str, given: float | Mapping[str, float]) -> Iterator[LimitCheck]:
-    cohorts, rates, threshold = list(audit["cohort"]), audit.rates(name), float(audit["threshold"])
-    if not isinstance(given, Mapping):
-        given = dict.fromkeys([one for one in cohorts if one != UNLABELLED] or cohorts, given)
-    # Every cohort must meet the limit, but any one of them may seem to miss it by chance.
-    ends = np.array([rates.value, rates.low(LEVEL / max(len(given), 1)), rates.high(LEVEL)]).T
-    places = {cohort.casefold(): place for place, cohort in enumerate(cohorts)}
-    for cohort, bound in given.items():
-        place = places.get(cohort.casefold())
-        value, low, high = [np.nan] * 3 if place is None else ends[place].tolist()
-        verdict, reason = verdict_on(value, low, high, bound), ""
-        if place is None:
-            reason = f"This rally has no such cohort. {suggest(cohort, cohorts)}"
-        elif np.isnan(threshold):
-            reason = "The data cannot support the target FMR."
-        elif verdict == NOT_MEASURED:
-            reason = f"The cohort has no scored {_TRIALS[name]}."
-        elif verdict == UNDECIDED and name == "fnmr" and audit["has_dominant_subjects"]:
-            reason = "A few subjects hold most of the mated pairs."
-        named = cohort if place is None else cohorts[place]
-        yield LimitCheck(name, named, value, low, high, bound, verdict, threshold, reason)

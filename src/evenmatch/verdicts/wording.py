@@ -1,18 +1,28 @@
 """Numbers as people read them, and one audit's values without xarray's overhead."""
 
 import math
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from evenmatch.measures.intervals import ENDS, Rate
+from evenmatch.measures.intervals import Rate
 
 BLANK = "\N{EN DASH}"
 SYNTHETIC = "Synthetic data"
+_RATE = re.compile("(fmr|fnmr|gfrr|fpir|enrol|_rate)(_spread|_at_worst_cohort)?$")
 MEASURE_NAMES = {
     "fmr": "FMR",
     "fnmr": "FNMR",
+    "fmr_ratio": "FMR",
+    "fnmr_ratio": "FNMR",
+    "gfrr": "GFRR",
+    "failure_to_enrol": "Failures to enrol",
+    "fpir": "FPIR",
     "garbe": "GARBE",
     "fdr": "FDR",
     "ineq": "INEQ",
@@ -41,6 +51,13 @@ class Slice:
 
     def __contains__(self, name: str) -> bool:
         return name in self.results.variables
+
+    @property
+    def where(self) -> str:
+        """What a figure of it shows."""
+        said = title_of(self.results) + f" after {self.variant}" * (self.variant != "original")
+        said += f", {self.subset} samples" * (self.subset != "all")
+        return f"{said}, at the threshold {number(self['threshold'], 4)}"
 
     def variants(self) -> list["Slice"]:
         return [
@@ -74,18 +91,18 @@ class Slice:
 
     def rates(self, name: str) -> Rate:
         """A rate for each cohort; for FMR, the one within it."""
-        parts = (self[name + end] for end in ENDS)
-        return Rate.from_ends(*(x.diagonal() if x.ndim == 2 else x for x in parts))
+        return Rate.named_in(self, name)
 
     def summary(self, name: str, prefix: str = "") -> str:
         """A ratio passes over cells with no errors, and is then only a lower bound."""
         cells = self[f"{prefix}fmr"][np.ix_(*[self.summarised()] * 2)]
         within, value = cells.diagonal(), self[prefix + name]
-        passed = {"ineq": cells, "ineq_within": within, "max_over_geomean": within}.get(name, 1)
+        ratios = {"ineq": cells, "ineq_within": within, "max_over_geomean": within}
+        passed = (ratios | {"fnmr_max_over_geomean": self["fnmr"][self.summarised()]}).get(name, 1)
         return ">" * bool(np.any(passed == 0) and np.isfinite(value)) + summary(name, value)
 
     def summary_with_interval(self, name: str) -> str:
-        ends = span(self[f"{name}_low"], self[f"{name}_high"], lambda end: summary(name, end))
+        ends = interval(name, self[f"{name}_low"], self[f"{name}_high"])
         return self.summary(name) + f" ({ends})" * (ends != BLANK)
 
     def farthest(self, distance: str, cohort: int) -> int | None:
@@ -117,13 +134,49 @@ def count(value: float) -> str:
 def summary(name: str, value: float) -> str:
     if name == "fdr":
         return f"{value:.4f}" if math.isfinite(value) else BLANK
-    return percent(value) if "fmr" in name or "fnmr" in name else number(value)
+    return percent(value) if _RATE.search(name) else number(value)
 
 
 def span(low: Any, high: Any, shown: Any = percent) -> str:
     if shown is percent and 0 < low < 1e-3 * high:  # a long row of zeros would say no more
         low = 0
     return f"{shown(low)} to {shown(high)}" if not np.isnan([low, high]).any() else BLANK
+
+
+def file_label(path: str | PurePath) -> str:
+    """A file's name. One that any rally might have gets its folder's before it."""
+    *_, folder, name = "", "", *PurePath(path).parts
+    is_usual = PurePath(name).stem.casefold() in ("manifest", "labels", "embeddings", "scores")
+    return f"{folder}/{name}" if is_usual and folder.strip("./\\") else name
+
+
+def interval(name: str, low: float, high: float) -> str:
+    return span(low, high, percent if _RATE.search(name) else partial(summary, name))
+
+
+def label_of(results: xr.Dataset, what: str) -> str:
+    """Of the `dataset` or the `matcher`: its name, or its file's where the user gave it none."""
+    return str(results.attrs.get(f"{what}_label") or results.attrs.get(what, what))
+
+
+def title_of(results: xr.Dataset) -> str:
+    return f"{label_of(results, 'dataset')}, {label_of(results, 'matcher')}"
+
+
+def scope_of(results: xr.Dataset) -> str:
+    audit, attrs = Slice(results), results.attrs
+    sizes = (
+        f"{count(audit['samples'].sum())} samples of {count(audit['subjects'].sum())} subjects. "
+    )
+    return sizes * attrs["names_subjects"] + (
+        f"One threshold for all cohorts, {number(audit['threshold'], 4)} ({attrs['score_scale']}; "
+        f"a match is {attrs['match_rule']}), gives an overall false match rate of "
+        f"{percent(audit['pooled_fmr'])}."
+    )
+
+
+def joined(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
 def p_value(value: float) -> str:

@@ -1,6 +1,6 @@
-"""Figures with a row for each cohort."""
+"""Figures with a row for each cohort, for notebooks and papers. The page draws its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from evenmatch.report.figures import canvas
-from evenmatch.report.figures.canvas import COLOURS, MARKERS, Chart, as_percent, chart
-from evenmatch.verdicts.wording import Slice, count, percent
+from evenmatch.report.figures.canvas import MARKERS, Chart, as_percent
+from evenmatch.report.scales import COLOURS, decades
+from evenmatch.verdicts.wording import Slice, count, number, percent
 
 _MOST_ANNOTATED = 7
 
@@ -20,23 +21,26 @@ _MOST_ANNOTATED = 7
 def fmr_matrix(results: xr.Dataset, *, subset: str = "all", point: int = 0) -> Chart:
     """FMR for each pair of cohorts, a panel for each variant (Howard's figures 2 to 5)."""
     variants = Slice(results, subset=subset, point=point).variants()
-    names = canvas.short(variants[0]["cohort"])
-    norm = LogNorm(*canvas.decades(np.array([one["fmr"] for one in variants])))
-    side = np.interp(len(names), [2, 4, 7, 8, 30, 128], [2.2, 3, 4.6, 3.4, 6, 16])
+    names = [f"{k}. {name}" for k, name in enumerate(variants[0]["cohort"], 1)]
+    norm = LogNorm(*decades(np.array([one["fmr"] for one in variants])))
+    side = len(names) * max(_row_height(names), 0.65 if len(names) <= _MOST_ANNOTATED else 0.22)
     across = min(len(variants), max(int(9.5 // side), 1))
-    size = side * across + 2.2, (side + 0.3) * -(-len(variants) // across) + 0.7
-    slant: dict[str, Any] = (
-        {"rotation": 30, "ha": "right"} if len(names) <= _MOST_ANNOTATED else {"rotation": 90}
+    size = (
+        side * across + _label_width(names) + 1.2,
+        (side + 0.6) * -(-len(variants) // across) + 0.5,
     )
-    options: dict[str, Any] = {"across": across, "sharex": True, "sharey": True} | _marks(results)
-    with chart(len(variants), size, **options) as (figure, panels):
+    with _sheet(variants[0], len(variants), size, across=across, sharey=True) as (figure, panels):
         for axes, one in zip(panels, variants, strict=True):
             fmr = one["fmr"]
             texts = np.vectorize(percent)(fmr) + "\n" + np.vectorize(count)(one["false_matches"])
             mesh = _heat(axes, np.where(fmr > 0, fmr, np.nan), norm, texts)
-            axes.set_title(one.variant)
-            axes.set_xticks(range(len(names)), names, **slant)
-        canvas.name_rows(panels[0], names)
+            axes.set_title(f"{one.variant}, at {number(one['threshold'], 4)}")
+            axes.set_xticks(
+                range(len(names)),
+                map(str, range(1, len(names) + 1)),
+                rotation=90 * (len(names) > 99),
+            )
+        _name_rows(panels[0], names)
         ticks = FuncFormatter(canvas.percent_tick)
         figure.colorbar(mesh, ax=panels, shrink=0.8, label="FMR", format=ticks).minorticks_off()
     return figure
@@ -74,23 +78,37 @@ def pass_rates(results: xr.Dataset) -> Chart:
     """The share of each cohort's samples that pass each check of the quality gate."""
     audit = Slice(results)
     rates, names = np.column_stack([audit["pass_rate"], audit["compliance_rate"]]), audit["cohort"]
-    size = max(2.4 + 0.55 * rates.shape[1], 4.5), 1.5 + 0.28 * len(names)
-    with chart(1, size, **_marks(results)) as (figure, [axes]):
+    size = _label_width(names) + max(0.55 * rates.shape[1], 3), 2 + _row_height(names) * len(names)
+    with _sheet(audit, 1, size) as (figure, [axes]):
         texts = np.where(rates >= 0, np.strings.mod("%.0f%%", 100 * rates), "")
         _heat(axes, 1 - rates, Normalize(0, 1), texts, most=32)
-        axes.set_xticks(
-            range(rates.shape[1]),
-            canvas.short([*audit["check"], "all checks"]),
-            rotation=30,
-            ha="right",
-        )
+        axes.set_xticks(range(rates.shape[1]), [*audit["check"], "all checks"], rotation=90)
         axes.set_title("Samples that pass")
-        canvas.name_rows(axes, names)
+        _name_rows(axes, names)
     return figure
 
 
-def _marks(results: xr.Dataset) -> dict[str, Any]:
-    return {"is_synthetic": results.attrs.get("synthetic", False)}
+def _sheet(audit: Slice, panels: int, size: tuple[float, float], *key: Any, **grid: Any) -> Any:
+    is_synthetic = audit.results.attrs.get("synthetic", False)
+    return canvas.sheet(panels, size, audit.where, *key, is_synthetic=is_synthetic, **grid)
+
+
+def _lines(names: Sequence[str]) -> list[list[str]]:
+    return [canvas.wrapped(name) or [""] for name in names]
+
+
+def _row_height(names: Sequence[str]) -> float:
+    return 0.07 + 0.15 * max(map(len, _lines(names)))
+
+
+def _label_width(names: Sequence[str]) -> float:
+    return 0.4 + 0.09 * max(len(line) for lines in _lines(names) for line in lines)
+
+
+def _name_rows(axes: Axes, names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), map("\n".join, _lines(names)))
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
 
 
 def _heat(
@@ -114,16 +132,21 @@ def _heat(
 def _dot_panels(audit: Slice, panels: dict[str, Callable[[Slice, str], np.ndarray]]) -> Chart:
     """`panels` gives, for a variant and an ending such as `_low`, each cohort's value."""
     variants, shown = audit.variants(), audit.shown()
-    size = 9, 1.2 + len(shown) * (0.16 + 0.09 * len(variants))
-    with chart(len(panels), size, sharey=True, **_marks(audit.results)) as (figure, grid):
+    names = audit["cohort"][shown]
+    size = (
+        6.5 + _label_width(names),
+        1.4 + len(shown) * max(_row_height(names), 0.16 + 0.09 * len(variants)),
+    )
+    key = [*zip((one.variant for one in variants), COLOURS, MARKERS, strict=False)]
+    with _sheet(audit, len(panels), size, key * (len(key) > 1), sharey=True) as (figure, grid):
         for axes, (title, of) in zip(grid, panels.items(), strict=True):
-            values = [[of(one, end)[shown] for end in ("", "_low", "_high")] for one in variants]
-            canvas.dots(axes, np.array(values))
+            for k, (one, (_, colour, marker)) in enumerate(zip(variants, key, strict=False)):
+                value, low, high = (of(one, end)[shown] for end in ("", "_low", "_high"))
+                rows = np.arange(len(shown)) + 0.7 * ((k + 0.5) / len(variants) - 0.5)
+                axes.hlines(rows, low, high, color=colour, linewidth=1.2)
+                axes.plot(value, rows, marker, color=colour, markersize=4, clip_on=False)
             axes.set(xlabel=title, xlim=(0, None))
-            axes.xaxis.set_major_locator(MaxNLocator(5))
+            axes.xaxis.set_major_locator(MaxNLocator(4))
             as_percent(axes.xaxis)
-        canvas.name_rows(grid[0], audit["cohort"][shown])
-        if len(variants) > 1:
-            names = [one.variant for one in variants]
-            canvas.legend(figure, names, COLOURS[: len(names)], MARKERS)
+        _name_rows(grid[0], names)
     return figure

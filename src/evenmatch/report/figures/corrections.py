@@ -4,76 +4,53 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evenmatch.report.figures.canvas import COLOURS, GREY, Chart, as_percent, chart
+from evenmatch.report.figures.canvas import GREY, Chart, as_percent, chart
+from evenmatch.report.scales import COLOURS
+from evenmatch.verdicts.wording import percent
 
 if TYPE_CHECKING:
     from evenmatch.transforms import Transform
 
 
-def clustering(transform: "Transform", *, is_synthetic: bool = False) -> Chart:
+def clustering(transform: "Transform", *, about: str = "", is_synthetic: bool = False) -> Chart:
     """Each component's clustering index against the 99th percentile of its null."""
-    table = transform.clustering
+    table, title = transform.clustering, "Clustering by cohort, at any threshold"
     component, is_removed = np.arange(1, len(table) + 1), table["is_removed"].to_numpy(bool)
-    with chart(1, (9, 3), is_synthetic=is_synthetic) as (figure, [axes]):
-        axes.plot(
-            component,
-            table["null_99"],
-            color="black",
-            linewidth=0.8,
-            label="99th percentile by chance",
-        )
-        for rows, colour, marker, label in (
-            (~is_removed, COLOURS[0], ".", "component"),
-            (is_removed, COLOURS[1], "x", "removed"),
-        ):
-            if rows.any():
-                axes.plot(
-                    component[rows],
-                    table["index"][rows],
-                    marker,
-                    color=colour,
-                    markersize=4,
-                    label=label,
-                )
+    key = [("kept", COLOURS[0], "."), ("removed", COLOURS[1], "x")]
+    chance = "99th percentile by chance", "black", ""
+    with chart(1, title, about, [*key, chance], is_synthetic=is_synthetic) as (figure, [axes]):
+        axes.plot(component, table["null_99"], color="black", linewidth=0.8)
+        for rows, (_, colour, marker) in zip((~is_removed, is_removed), key, strict=True):
+            axes.plot(component[rows], table["index"][rows], marker, color=colour, markersize=4)
         axes.set(xlabel="Component, by singular value", ylabel="Clustering index", ylim=(0, None))
-        axes.legend()
     return figure
 
 
-def fairness_against_fnmr(transform: "Transform", *, is_synthetic: bool = False) -> Chart:
+def fairness_against_fnmr(
+    transform: "Transform", *, about: str = "", is_synthetic: bool = False
+) -> Chart:
     """Every candidate's cross-validated GARBE against its FNMR, or failing that its rank."""
     table = transform.candidates
-    has_cost = table["fnmr"].notna().any()
+    has_cost, is_none = table["fnmr"].notna().any(), table["name"] == "none"
     cost = table["fnmr" if has_cost else "rank"]
-    with chart(1, (9, 3.4), is_synthetic=is_synthetic) as (figure, [axes]):
-        axes.plot(cost, table["garbe"], "o", color=GREY)
-        is_named = table["is_chosen"] | (table["name"] == "none")
-        for x, row in zip(cost[is_named], table[is_named].itertuples(), strict=True):
+    title = f"Candidates, each at its threshold for FMR {percent(transform.target_fmr)}"
+    chosen = ", ".join(table["name"][table["is_chosen"]])
+    key = [("others", GREY, "o"), ("none", COLOURS[0], "o"), (f"chosen: {chosen}", COLOURS[1], "*")]
+    with chart(1, title, about, key, is_synthetic=is_synthetic) as (figure, [axes]):
+        for rows, (_, colour, marker) in zip(
+            (~is_none, is_none, table["is_chosen"]), key, strict=True
+        ):
             axes.plot(
-                x,
-                row.garbe,
-                "*" if row.is_chosen else "o",
-                color=COLOURS[bool(row.is_chosen)],
-                markersize=9,
+                cost[rows],
+                table["garbe"][rows],
+                marker,
+                color=colour,
+                markersize=6 + 4 * (marker == "*"),
             )
-            name = f"{row.name} (chosen)" if row.is_chosen else row.name
-            axes.annotate(name, (x, row.garbe), (6, 4), textcoords="offset points", in_layout=False)
         if has_cost:
-            axes.axvline(
-                cost[table["name"] == "none"].max() * transform.fnmr_budget,
-                color="black",
-                linestyle=":",
-            )
+            axes.axvline(cost[is_none].max() * transform.fnmr_budget, color="black", linestyle=":")
             as_percent(axes.xaxis)
-        label = (
-            "FNMR at equal pooled FMR; the dotted line is the budget"
-            if has_cost
-            else "Dimensions removed (FNMR was not measured)"
-        )
-        axes.set(
-            xlabel=label,
-            ylabel="GARBE (lower is fairer)",
-            ylim=(0, 1.15 * np.nan_to_num(table["garbe"].max()) or 1),
-        )
+        axes.set_xlabel("FNMR (dotted: the budget)" if has_cost else "Dimensions removed")
+        axes.set(ylabel="GARBE", ylim=(0, 1.15 * np.nan_to_num(table["garbe"].max()) or 1))
         axes.margins(x=0.2)
     return figure

@@ -2,35 +2,42 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import MaxNLocator
 
 from evenmatch.report.figures import canvas
 from evenmatch.report.figures.canvas import Chart
+from evenmatch.verdicts.drift import RATES
+from evenmatch.verdicts.wording import number
 
-_PANELS = {"fmr": "FMR within the cohort", "fnmr": "FNMR", "compliance_rate": "Compliance"}
 
-
-def drift(table: pd.DataFrame, *, is_synthetic: bool = False) -> Chart:
+def drift(table: pd.DataFrame, *, measure: str | None = None, is_synthetic: bool = False) -> Chart:
     """Each cohort's rates at the frozen threshold, from the table in `drift.csv`."""
-    table = table[table["measure"].isin(_PANELS) & table["value"].notna()]
-    rallies, cohorts = list(table["rally"].unique()), list(table["cohort"].unique())
-    measures = [name for name in _PANELS if (table["measure"] == name).any()] or ["fmr"]
+    about = "; ".join(
+        f"{series}, at the threshold {number(own['threshold'].iloc[0], 4)}"
+        for series, own in table.groupby("series", sort=False)
+    )
+    rallies = list(table["rally"].unique())
+    table = table[table["measure"].isin(RATES) & table["value"].notna()]
+    cohorts, measured = (
+        list(table["cohort"].unique()),
+        {*table["measure"][table["value"] > 0], "fmr"},
+    )
+    measures = [measure] if measure else [name for name in RATES if name in measured]
     means = table[table["measure"] == "fmr"].groupby("cohort")["value"].mean().reindex(cohorts)
-    colours = canvas.cohort_colours(means.to_numpy(float))
-    with canvas.chart(len(measures), (9, 3.6), is_synthetic=is_synthetic) as (figure, panels):
-        for axes, measure in zip(panels, measures, strict=True):
+    colours, key = canvas.cohort_key(cohorts, means.to_numpy(float))
+    with canvas.chart(len(measures), "Drift", about, key, is_synthetic=is_synthetic) as (
+        figure,
+        panels,
+    ):
+        for axes, name in zip(panels, measures, strict=True):
             for k, cohort in enumerate(cohorts):
-                rows = table[(table["measure"] == measure) & (table["cohort"] == cohort)]
-                x = np.array([rallies.index(name) for name in rows["rally"]]) + 0.2 * (
-                    k / len(cohorts) - 0.5
-                )
-                canvas.line(axes, x, rows["value"], colours[k], ".-")
+                rows = table[(table["measure"] == name) & (table["cohort"] == cohort)]
+                x = np.array([rallies.index(one) + 1 for one in rows["rally"]])
+                x = x + 0.2 * (k / len(cohorts) - 0.5)
+                canvas.line(axes, x, rows["value"].to_numpy(), colours[k], ".-")
                 axes.vlines(x, rows["low"], rows["high"], color=colours[k], linewidth=0.8)
-            step = len(rallies) // 10 + 1
-            axes.set_xticks(
-                range(0, len(rallies), step), canvas.short(rallies[::step]), rotation=30, ha="right"
-            )
-            axes.set(title=_PANELS[measure], ylim=(0, None))
+            axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
+            axes.set(ylabel=RATES[name], ylim=(0, None), xlim=(0.5, len(rallies) + 0.5))
+            axes.set_xlabel("Rally, in order of arrival")
             canvas.as_percent(axes.yaxis)
-        if cohorts:
-            canvas.legend(figure, cohorts, colours)
     return figure

@@ -1,43 +1,46 @@
-"""The stages, composed in memory. It needs no server, Prefect or Great Expectations."""
+"""Enrolling, auditing and fitting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from evenmatch.curation.review import read_decisions
+from evenmatch.api.arguments import (
+    Embeddings,
+    File,
+    Mated,
+    Table,
+    Transforms,
+    as_list,
+    decisions_in,
+    plugin_of,
+    rally_from,
+    scored_rally,
+    table_from,
+)
 from evenmatch.errors import InputError
 from evenmatch.inputs.cohorts import Bands
-from evenmatch.inputs.embeddings import read_embeddings
 from evenmatch.inputs.exports import write_csv
-from evenmatch.inputs.manifests import read_manifest
-from evenmatch.inputs.pairs import read_pairs
-from evenmatch.inputs.scores import FailureValues, read_scores
+from evenmatch.inputs.scores import FailureValues
 from evenmatch.matchers import load_matcher
 from evenmatch.measures.projection import Gallery
 from evenmatch.population import MATED_CHECK
 from evenmatch.quality import Gate, load_assessor
-from evenmatch.rally import as_rally, identity_of, is_rally, labels_of
+from evenmatch.rally import as_rally
 from evenmatch.scoring.reductions import Scores
 from evenmatch.scoring.thresholds import OneOrMore, OperatingPoints
 from evenmatch.stages import measure as measuring
-from evenmatch.stages.embed import embed, embed_photos, enrol_photos
+from evenmatch.stages.embed import embed_photos, enrol_photos
 from evenmatch.stages.gate import gate as apply_gate
 from evenmatch.stages.ingest import ingest, with_photos
-from evenmatch.stages.score import Scorer, score
+from evenmatch.stages.score import score
+from evenmatch.verdicts.wording import file_label
 from evenmatch.workers import Workers
 
 if TYPE_CHECKING:
     from evenmatch.transforms import Transform
-
-File: TypeAlias = str | Path
-Table: TypeAlias = File | pd.DataFrame
-Embeddings: TypeAlias = xr.Dataset | Table | ArrayLike  # a rally, or else an array or its file
-Mated: TypeAlias = xr.Dataset | tuple[Embeddings, Table] | None
-Transforms: TypeAlias = "Transform | Sequence[Transform] | None"
 
 
 def enrol(
@@ -70,8 +73,8 @@ def enrol(
 
     rules, workers = from_options(Study, {"datasets": "rally", "gate": gate}).gate, Workers(threads)
     encoding = reading.get("encoding")
-    rally = as_rally(_table(manifest, **reading))
-    rally = ingest(rally, decisions=_decisions(exclusions, encoding))
+    rally = as_rally(table_from(manifest, **reading))
+    rally = ingest(rally, decisions=decisions_in(exclusions, encoding))
     rally, loaded = with_photos(rally, workers), load_matcher(matcher, providers=providers)
     assessor = load_assessor(loaded, rules) if rules and not (ofiq or compliant) else None
     enrolled = enrol_photos(rally, loaded, assessor, workers)
@@ -87,6 +90,7 @@ def audit(
     by: str | Sequence[str] = (),
     target_fmr: OneOrMore = None,
     threshold: OneOrMore = None,
+    worst_cohort: bool = False,
     transform: Transforms = None,
     matcher: str | None = None,
     distances: bool = False,
@@ -114,6 +118,7 @@ def audit(
         target_fmr: one pooled FMR or several. The default is 1e-3, with 1e-4 and 1e-5 where they
             would rest on 30 errors. One that the data cannot support gives NaN, and a note.
         threshold: one fixed threshold or several, instead of the targets or after them.
+        worst_cohort: first give results where even the worst cohort meets each target.
         transform: one transform or several, each judged as a variant beside `original`.
         matcher: its name, so that a transform that was fitted for another is refused.
         distances: compare by Euclidean distance, and match when distance < threshold.
@@ -141,15 +146,18 @@ def audit(
     ('operating_point', 'probe_cohort', 'reference_cohort')
     """
     points = OperatingPoints.of(target_fmr, threshold)
-    settings = measuring.Settings(alpha, beta, resamples, seed, gallery)
-    shared: dict[str, Any] = {"by": _listed(by), "bands": bands or {}}
+    settings = measuring.Settings(alpha, beta, resamples, seed, gallery, worst_cohort)
+    shared: dict[str, Any] = {"by": as_list(by), "bands": bands or {}}
     shared |= {"distances": distances, "encoding": encoding}
-    decisions, workers = _decisions(exclusions, encoding), Workers(threads)
-    rally = _rally(embeddings, labels, matcher, pairs, roles=roles, decisions=decisions, **shared)
-    rally, transforms = apply_gate(rally, Gate(), compliant=compliant), _listed(transform)
-    checked = (other := _mated(mated, matcher, **shared)) and (other, _plugin(other))
-    scores = _reviewed(rally, score(rally, points, transforms, _plugin(rally), workers), review)
-    return measuring.measure(rally, scores, settings, transforms, checked or None, workers)
+    decisions, workers = decisions_in(exclusions, encoding), Workers(threads)
+    rally = rally_from(
+        embeddings, labels, matcher, pairs, roles=roles, decisions=decisions, **shared
+    )
+    rally, transforms = apply_gate(rally, Gate(), compliant=compliant), as_list(transform)
+    checked = (other := _mated(mated, matcher, **shared)) and (other, plugin_of(other))
+    scores = _reviewed(rally, score(rally, points, transforms, plugin_of(rally), workers), review)
+    results = measuring.measure(rally, scores, settings, transforms, checked or None, workers)
+    return results.assign_attrs(_origins(labels, matcher or embeddings, rally))
 
 
 def audit_scores(
@@ -162,6 +170,7 @@ def audit_scores(
     failure_value: FailureValues = None,
     target_fmr: OneOrMore = None,
     threshold: OneOrMore = None,
+    worst_cohort: bool = False,
     roles: str | None = None,
     compliant: str | None = None,
     exclusions: File | None = None,
@@ -189,22 +198,16 @@ def audit_scores(
     2
     """
     points = OperatingPoints.of(target_fmr, threshold)
-    settings = measuring.Settings(alpha, beta, resamples, seed, gallery)
-
-    def ingested(table: pd.DataFrame) -> xr.Dataset:
-        rally = as_rally(table).assign_attrs(matcher=column or "matcher")
-        rally = ingest(rally, by=_listed(by), bands=bands or {}, roles=roles, decisions=decisions)
-        return apply_gate(rally, Gate(), compliant=compliant)
-
-    decisions = _decisions(exclusions, encoding)
-    manifest = None if labels is None else _table(labels, encoding=encoding)
-    rally = None if manifest is None else ingested(manifest)  # refuse before a long read
-    options: dict[str, Any] = {"column": column, "roles": roles or "role", "encoding": encoding}
-    options |= {"distances": distances, "failure_value": failure_value}
-    with read_scores(source, manifest, by=_listed(by), **options) as listed:
-        rally = ingested(listed.labels) if rally is None else rally
+    settings = measuring.Settings(alpha, beta, resamples, seed, gallery, worst_cohort)
+    grouping = {"by": as_list(by), "bands": bands or {}, "roles": roles, "encoding": encoding}
+    grouping["decisions"] = decisions_in(exclusions, encoding)
+    reading = {"column": column, "distances": distances, "failure_value": failure_value}
+    with scored_rally(source, labels, reading, compliant, **grouping) as (rally, listed):
         scores = _reviewed(rally, score(rally, points, [], listed, Workers()), review)
-    return measuring.measure(rally, scores, settings, [], None, Workers())
+    results = measuring.measure(rally, scores, settings, [], None, Workers())
+    return results.assign_attrs(
+        _origins(source if labels is None else labels, column or source, rally)
+    )
 
 
 def fit(
@@ -236,42 +239,10 @@ def fit(
     """
     from evenmatch.stages.fit import fit
 
-    rally = _rally(embeddings, labels, matcher, by=_listed(by), bands=bands or {})
+    rally = rally_from(embeddings, labels, matcher, by=as_list(by), bands=bands or {})
     [target, *_] = OperatingPoints.of(target_fmr).targets
     settings = {"fnmr_budget": fnmr_budget, "shuffles": shuffles, "seed": seed}
     return fit(rally, _mated(mated, matcher), method=method, target_fmr=target, **settings)
-
-
-def write_report(
-    results: xr.Dataset,
-    folder: File,
-    *,
-    transform: Transforms = None,
-    limits: Mapping[str, Any] = {},
-) -> Path:
-    """Write an audit's report, tables, figures and results, and return the path of the report.
-
-    It gives a verdict on each `transform` that was audited, and on `limits` as in the catalog.
-    Earlier results move to the folder's `history`. Files of your own are never replaced.
-
-    >>> em.write_report(em.audit(embeddings, labels, by="group"), "report").name
-    'report.html'
-    """
-    from evenmatch.catalog.schema import Limits
-    from evenmatch.inputs.documents import from_options
-    from evenmatch.report.writing import Report
-    from evenmatch.runs.folder import RunFolder
-    from evenmatch.stages.judge import judge
-
-    if "fmr_p_value" not in results or "role" not in results.attrs or results["threshold"].ndim < 3:
-        raise InputError("A report needs whole results, as this version's `audit` gives them.")
-    if unknown := {one.method for one in _listed(transform)} - {*results["variant"].values}:
-        raise InputError(f"The results have no variant {unknown.pop()!r}. Audit with it first.")
-    required = from_options(Limits, dict(limits)).model_dump(exclude_none=True)
-    report = Report("audit", judge([(results, _listed(transform))], required))
-    with (run := RunFolder(Path(folder))).locked():
-        run.publish((results, required, report.findings()), report.write)
-    return run.path / "report.html"
 
 
 def _reviewed(rally: xr.Dataset, scores: Scores, path: File | None) -> Scores:
@@ -282,64 +253,21 @@ def _reviewed(rally: xr.Dataset, scores: Scores, path: File | None) -> Scores:
     return scores
 
 
-def _decisions(path: File | None, encoding: str | None) -> pd.DataFrame | None:
-    return read_decisions(path, encoding) if path else None
-
-
-def _rally(
-    given: Embeddings,
-    labels: Table | None,
-    matcher: str | None,
-    pairs: Any = None,
-    *,
-    distances: bool = False,
-    encoding: str | None = None,
-    **options: Any,
-) -> xr.Dataset:
-    """A rally is checked again, since it may have been cut, joined or edited."""
-    if labels is not None:
-        rally = as_rally(table := _table(labels, encoding=encoding))
-    elif is_rally(given):
-        rally, table = given, labels_of(given)
-    else:
-        raise InputError("Give a rally from `enrol`, or embeddings and their labels.")
-    rally = rally.assign_attrs(matcher=matcher or rally.attrs["matcher"])
-    rally.attrs["distances"] |= distances
-    pairs = None if pairs is None else read_pairs(pairs, table, encoding=encoding)
-    rally = ingest(rally, pairs=pairs, **options)
-    if labels is not None:
-        return embed(rally, read_embeddings(given, table, encoding=encoding), matcher)
-    if "embedding" in rally:
-        vectors = read_embeddings(rally["embedding"], None)
-        return embed(rally, vectors, identity_of(rally) or matcher)
-    if "template" not in rally:
-        raise InputError("This rally came with scores, and has no templates. Use `audit_scores`.")
-    return rally
+def _origins(labels: object, matcher: object, rally: xr.Dataset) -> dict[str, str]:
+    """Labels for the dataset and the matcher, by their files where they have no names."""
+    is_named = rally.attrs["matcher"] != "matcher"
+    manifest = labels if isinstance(labels, File) else rally["manifest"].values[0]
+    dataset = rally.attrs["name"] if rally.attrs["name"] != "rally" else file_label(manifest)
+    unnamed = file_label(matcher) if isinstance(matcher, File) else "an unnamed matcher"
+    return {
+        "dataset_label": "labels given in Python" if dataset in ("labels", "scores") else dataset,
+        "matcher_label": rally.attrs["matcher"] if is_named else unnamed,
+    }
 
 
 def _mated(given: Mated, matcher: str | None, **grouping: Any) -> xr.Dataset | None:
     if given is None:
         return None
     embeddings, labels = (given, None) if isinstance(given, xr.Dataset) else given
-    rally = _rally(embeddings, labels, matcher, is_mated_check=True, **grouping)
+    rally = rally_from(embeddings, labels, matcher, is_mated_check=True, **grouping)
     return rally.assign_attrs(role=MATED_CHECK)
-
-
-def _plugin(rally: xr.Dataset) -> Scorer:
-    plugin = load_matcher(rally.attrs["matcher"]) if "template" in rally else None
-    if plugin and {plugin.fingerprint} != {*rally["identity"].values}:
-        raise InputError(f"These templates were not made by this version of {plugin.name}.")
-    return plugin
-
-
-def _table(table: Table, **reading: Any) -> pd.DataFrame:
-    if isinstance(table, File):
-        return read_manifest(Path(table).absolute(), **reading)
-    if not isinstance(table, pd.DataFrame):
-        raise InputError("labels is a manifest, or a pandas DataFrame with a `subject` column.")
-    return table
-
-
-def _listed(given: Any) -> list[Any]:
-    is_one = isinstance(given, str) or not hasattr(given, "__iter__")
-    return [] if given is None else [given] if is_one else list(given)

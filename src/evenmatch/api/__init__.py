@@ -1,0 +1,1 @@
+"""The stages, composed in memory. It needs no server, Prefect or Great Expectations."""

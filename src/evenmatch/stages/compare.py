@@ -1,0 +1,110 @@
+"""Several matchers' scores on one rally, to a table of their paired differences."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from evenmatch.errors import InputError, counted
+from evenmatch.measures.differences import Standing, differences
+from evenmatch.measures.resampling import Resampling
+from evenmatch.measures.summaries import Weighting
+from evenmatch.measures.verification import Verification
+from evenmatch.measures.view import View
+from evenmatch.measures.worst_cohort import with_worst_cohort
+from evenmatch.rally import EXCLUDED, subjects_of
+from evenmatch.scoring.reductions import Scores
+from evenmatch.scoring.thresholds import USUAL_TARGETS, OperatingPoints
+from evenmatch.stages.measure import Settings
+from evenmatch.stages.score import Scorer, score
+from evenmatch.verdicts.ranking import AT_WORST_COHORT, OWN_THRESHOLDS
+from evenmatch.workers import Workers
+
+_UNSHARED = "Subjects whom not every matcher enrolled, and who count only in GFRR"
+_UNPAIRED = (
+    "Without resampling subjects the differences are unpaired, so their intervals are wider."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    rally: xr.Dataset
+    points: OperatingPoints  # as the user gave them
+    scores: Scores
+    scorer: Callable[[], Scorer]  # in case it has to be scored again
+
+
+def with_target(points: OperatingPoints) -> OperatingPoints:
+    """Matchers are always compared at equal FMR."""
+    return OperatingPoints(points.targets or USUAL_TARGETS[:1], points.thresholds)
+
+
+def on_shared_subjects(rallies: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
+    """For rallies that come from different manifests."""
+    subjects = {name: pd.Series(subjects_of(rally)) for name, rally in rallies.items()}
+    if not (shared := set.intersection(*map(set, subjects.values()))):
+        raise InputError("The matchers' rallies share no subject, so they cannot be compared.")
+    is_in = {name: own.isin(shared).to_numpy() for name, own in subjects.items()}
+    left = len(set().union(*subjects.values()) - shared)
+    notes = counted({"Subjects who are not in every matcher's rally, not used": left})
+    return {
+        name: (one if is_in[name].all() else one.isel(sample=is_in[name])).assign_attrs(
+            unshared=notes
+        )
+        for name, one in rallies.items()
+    }
+
+
+def compare(
+    contenders: Mapping[str, Contender], settings: Settings, workers: Workers, subset: int = 0
+) -> pd.DataFrame:
+    """At each target's pooled FMR, then at its worst-cohort threshold, then at fixed thresholds."""
+    first, *others = people = [one.scores.population for one in contenders.values()]
+    for other in others:
+        cohorts = (np.array(one.cohorts)[one.subject_cohort] for one in (first, other))
+        if not np.array_equal(first.subject_ids, other.subject_ids) or not np.array_equal(*cohorts):
+            raise InputError("The matchers' labels differ. Give them all one manifest.")
+    is_enrolled = np.array([one.samples_per_subject(one.is_enrolled) > 0 for one in people])
+    if not (is_shared := np.asarray(is_enrolled.all(axis=0))).any():
+        raise InputError("No subject was enrolled by every matcher, so they cannot be compared.")
+
+    names_subjects = all(one.scores.names_subjects for one in contenders.values())
+    resampling = Resampling(settings.resamples * names_subjects, settings.seed, workers)
+    weights, rows = Weighting(settings.alpha, settings.beta), []
+    each = [_standings(one, is_shared, subset, resampling, weights) for one in contenders.values()]
+    for at in zip(*each, strict=False):
+        point, ending, _ = at[0]
+        standings = {name: standing for name, (*_, standing) in zip(contenders, at, strict=True)}
+        for row in differences(standings, is_fixed=point.startswith(OWN_THRESHOLDS)):
+            for side in ("first", "second"):
+                sign = contenders[row[side]].scores.scale.sign
+                row[f"{side}_threshold"] = sign * float(standings[row[side]].values["threshold"])
+            rows.append(row | {"measure": row["measure"] + ending, "operating_point": point})
+    table = pd.DataFrame(rows)
+    table.attrs["notes"] = counted({_UNSHARED: (is_enrolled.any(axis=0) & ~is_shared).sum()})
+    table.attrs["notes"] += next(iter(contenders.values())).rally.attrs.get("unshared", [])
+    table.attrs["notes"] += [_UNPAIRED] * (not resampling.resamples)
+    return table
+
+
+def _standings(
+    one: Contender, is_shared: np.ndarray, subset: int, resampling: Resampling, weights: Weighting
+) -> Iterator[tuple[str, str, Standing]]:
+    """Each operating point's name, the ending of its measures' names, and the matcher there."""
+    targets, scores = (points := with_target(one.points)).targets, one.scores
+    is_out = scores.population.is_enrolled & ~is_shared[scores.population.subject]
+    if is_out.any() or not {*targets} <= {*scores.points.targets}:
+        rally = one.rally.assign(status=("sample", np.where(is_out, EXCLUDED, one.rally["status"])))
+        scores = score(rally, points, [], one.scorer(), resampling.workers)
+    scores = with_worst_cohort(replace(scores, points=replace(scores.points, is_matched=False)))
+    shared, everyone = (View(x, x.original, subset, resampling) for x in (scores, one.scores))
+    verification, count = Verification(shared, weights, has_rival=True), scores.points.worst_cohort
+    names, places = scores.points.names(1), [scores.points.targets.index(x) for x in targets]
+    wanted = [(count + k, "") for k in places] + [(k, AT_WORST_COHORT) for k in places]
+    for place, ending in wanted:
+        yield names[place], ending, Standing.of(verification.point(place), everyone)
+    for place in range(len(one.points.thresholds)):
+        name = OWN_THRESHOLDS + f" {place + 1}" * (place > 0)
+        yield name, "", Standing.of(verification.point(2 * count + place), everyone)

@@ -1,0 +1,219 @@
+"""How large a rally must be to decide its limits. Simulated rallies are judged as real ones are."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from evenmatch.limits import SAMPLES
+from evenmatch.measures.future import ByPair, BySubject
+from evenmatch.measures.intervals import Rate, rate
+from evenmatch.measures.summaries import CELLS, FNMRS, SUMMARIES, Weighting
+from evenmatch.population import LEAST_SUBJECTS
+from evenmatch.verdicts.requirements import BY_COHORT, OVERALL, Clause, Groups, groupings
+from evenmatch.verdicts.wording import Slice
+
+POWER = 0.8
+_RALLIES, _RALLIES_OF_A_SUMMARY, _DRAWS = 400, 50, 100
+_STEP = 1.5
+_LEAST_SHARE = 0.25  # of the largest cohort. A tiny one would otherwise set the size of them all
+
+Future = Callable[[float], tuple[Rate, np.ndarray]]  # simulated rallies' rates and trials, by scale
+Rows = list[int] | slice
+
+
+def why_not(pilot: Slice) -> str:
+    """Blank if the pilot can be planned from."""
+    why = "These scores name no subjects, so they cannot tell how many a rally needs."
+    return "" if pilot.results.attrs["names_subjects"] else why
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """Rallies of the pilot's mix, on which a ratio and a target's threshold both depend."""
+
+    pilot: Slice
+    clauses: Sequence[Clause]
+    power: float = POWER
+    _judged: dict[int, np.ndarray] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def samples(self) -> np.ndarray:
+        """A subject, in each cohort: as in the pilot, and two if a limit needs mated pairs."""
+        rates = (BY_COHORT[one.limit].rate for one in self.clauses if one.groups)
+        least = 1 + any(name in ("fnmr", "gfrr") for name in rates)
+        return np.fmax(np.floor(rate(self._samples_seen, self.pilot["subjects"]) + 0.5), least)
+
+    @cached_property
+    def mix(self) -> np.ndarray:
+        """Each cohort's subjects at a scale of 1."""
+        subjects, is_labelled = self.pilot["subjects"], next(groupings(self.pilot)).is_labelled
+        return np.maximum(
+            subjects, is_labelled * _LEAST_SHARE * subjects[is_labelled].max(initial=0)
+        )
+
+    @cached_property
+    def measured(self) -> list[Clause]:
+        return [clause for clause in self.clauses if len(clause.rows)]
+
+    def subjects(self, rows: Rows = np.s_[:]) -> np.ndarray:
+        """In each cohort, so that these rows are all met or one is not. Infinite if none do."""
+
+        def lack(step: int) -> float:
+            if step not in self._judged:
+                self._judged[step] = self._sides(_STEP**step)
+            is_met, is_unmet = self._judged[step][..., rows]
+            return self.power - (is_met.all(axis=1) | is_unmet.any(axis=1)).mean()
+
+        step, least = 0, self._least_scale
+        while lack(step) <= 0:
+            if _STEP**step <= least:
+                return np.ceil(self.mix * least)
+            step -= 1
+        while lack(step + 1) > 0:
+            if _STEP ** (step := step + 1) * self.mix @ self.samples > SAMPLES.most:
+                return np.full(len(self.mix), np.inf)
+        scale = _STEP ** (step + lack(step) / (lack(step) - lack(step + 1)))
+        return np.ceil(self.mix * max(scale, least))
+
+    @property
+    def _least_scale(self) -> float:
+        """Each cohort is summarised, a target rests on ten errors, and FPIR has its gallery."""
+        errors = self.pilot["target_fmr"] * self.pilot["pooled_nonmated_pairs"]
+        scales = [LEAST_SUBJECTS / max(_LEAST_SHARE * self.mix.max(), 1)]
+        scales.append(np.sqrt(min(10 / errors, 1)) if errors > 0 else 0)
+        return float(max(*scales, self.gallery / self.mix.sum()))
+
+    @property
+    def gallery(self) -> int:
+        """The size that a limit on FPIR holds for. It must not grow with the rally."""
+        if not any(clause.limit == "fpir" for clause in self.measured):
+            return 0
+        return int(
+            sum(self.pilot.results.attrs.get("gallery", {}).values()) or self.pilot["gallery_size"]
+        )
+
+    @property
+    def remark(self) -> str:
+        said = f" FPIR grows with the gallery, so keep `gallery` at {self.gallery}." * bool(
+            self.gallery
+        )
+        return said + " It must list the same share of all pairs." * ("fpir" not in self.pilot)
+
+    @cached_property
+    def _samples_seen(self) -> np.ndarray:
+        """In each cohort. A list of pairs may leave out some of the manifest's."""
+        return np.asarray(self.pilot["samples"] + self.pilot["failures_to_enrol"])
+
+    def _sides(self, scale: float) -> np.ndarray:
+        """(2, rally, row): met, and not met."""
+        sides = []
+        for clause, futures in zip(self.measured, self._futures, strict=True):
+            if clause.groups:
+                ends = clause.bounded(*futures[""](scale))
+            else:
+                ends = self._of_summary(clause.limit, futures, scale)
+            sides.append(clause.sides(*ends[1:]))
+        return np.concatenate(sides, axis=-1)
+
+    @cached_property
+    def _futures(self) -> list[dict[str, Future]]:
+        def of_clause(clause: Clause) -> dict[str, Future]:
+            if clause.groups:
+                return {"": self._of_groups(clause.groups, *clause.variables(self.pilot))}
+            return {term: self._of_term(term) for term in self._terms(clause.limit)}
+
+        return list(map(of_clause, self.measured))
+
+    def _of_groups(self, groups: Groups, name: str, trials: str) -> Future:
+        rates, counts = groups.rates(self.pilot, name, trials)
+        if f"subject_{name}" in self.pilot:  # in the rally to come, all subjects weigh the same
+            even = groups.rates(self.pilot, f"subject_{name}", trials)[0]
+            rates = (
+                even if self.pilot["has_dominant_subjects"] else replace(even, value=rates.value)
+            )
+        if (
+            name == "fmr"
+            and groups.names == [OVERALL]
+            and np.isfinite(target := self.pilot["target_fmr"])
+        ):
+            return self._of_cells(
+                np.array([target]), counts, np.array([groups.members] * 2), is_set=True
+            )
+        if name == "fmr":
+            return self._of_cells(rates.value, counts, np.array([groups.members] * 2))
+        subjects, growth = self._grown(groups.members)
+        model = BySubject(rates, subjects, self.samples, _RALLIES)
+
+        def future(scale: float) -> tuple[Rate, np.ndarray]:
+            return model.future(growth * scale, np.random.default_rng(1)), counts * growth
+
+        return future
+
+    def _of_cells(
+        self, fmr: np.ndarray, trials: np.ndarray, members: np.ndarray, **how: bool
+    ) -> Future:
+        """`members` (2, cell, cohort) are each cell's two groups."""
+        subjects, growth = self._grown(members)
+        seen = members @ self._samples_seen
+        more_samples = np.nan_to_num(rate(members @ (self.pilot["subjects"] * self.samples), seen))
+        weight = self.pilot["false_matches"] + 1e-9
+        sums = np.einsum(
+            "ka,sab,kb->sk",
+            members[0],
+            [weight * self.pilot["fmr_subject_effect"], weight],
+            members[1],
+        )
+        effects = np.array(np.broadcast_arrays(self.pilot["fmr_pair_effect"], rate(*sums)))
+        model = ByPair(
+            fmr, trials, subjects, (members[0] == members[1]).all(-1), effects, _RALLIES, **how
+        )
+
+        def future(scale: float) -> tuple[Rate, np.ndarray]:
+            return model.future(growth * scale, more_samples, np.random.default_rng(1))
+
+        return future
+
+    def _grown(self, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        subjects = np.maximum(members @ self.pilot["subjects"], 1)
+        return subjects, np.maximum(members @ self.mix, 1) / subjects
+
+    def _terms(self, name: str) -> dict[str, float]:
+        return SUMMARIES[name].terms(self._weights) or {SUMMARIES[name].over[0]: 0.0}
+
+    @property
+    def _weights(self) -> Weighting:
+        return Weighting(self.pilot.results.attrs["alpha"], self.pilot.results.attrs["beta"])
+
+    def _cells(self, term: str) -> tuple[np.ndarray, ...]:
+        is_summarised, pilot = self.pilot["is_summarised"], self.pilot
+        if term == FNMRS:
+            return np.nonzero(np.diag(is_summarised & (pilot["mated_pairs"] > 0)))
+        wanted = np.outer(is_summarised, is_summarised) if term == CELLS else np.diag(is_summarised)
+        wanted = wanted if pilot.results.attrs["is_directed"] else np.triu(wanted)
+        return np.nonzero(wanted & (pilot["nonmated_pairs"] > 0))
+
+    def _of_term(self, term: str) -> Future:
+        cohorts, cells = next(groupings(self.pilot)), self._cells(term)
+        if term == FNMRS:
+            chosen = Groups([], cohorts.members[cells[0]], places=cells[0])
+            return self._of_groups(chosen, "fnmr", "mated_pairs")
+        fmr, trials = (self.pilot[name][cells] for name in ("fmr", "nonmated_pairs"))
+        return self._of_cells(fmr, trials, cohorts.members[np.array(cells)])
+
+    def _of_summary(self, name: str, futures: dict[str, Future], scale: float) -> np.ndarray:
+        """(3, rally, 1). Its ends take long, so a few rallies each stand for several."""
+        summary, generator = SUMMARIES[name], np.random.default_rng(2)
+
+        def estimates(term: str) -> np.ndarray:
+            (rates, _), (one, other) = futures[term](scale), self._cells(term)
+            repeats = np.where(self.pilot.results.attrs["is_directed"] | (one == other), 1, 2)
+            each = (rates[k] for k in range(_RALLIES_OF_A_SUMMARY))
+            ends = [
+                summary.inequality.ends(x, repeats, x.plausible(generator, _DRAWS)) for x in each
+            ]
+            return np.tile(np.transpose(ends)[[0, 0, 1]], _RALLIES // _RALLIES_OF_A_SUMMARY)
+
+        ends = summary.combined(self._weights, estimates)[..., None]
+        return ends[[0, 2, 1]] if summary.is_complement else ends
