@@ -18,8 +18,8 @@ from evenmatch.stages import compare as comparing
 from evenmatch.stages import fit as fitting
 from evenmatch.stages import measure as measuring
 from evenmatch.stages import score as scoring
-from evenmatch.stages.stored import load_scores, save_comparison, save_scores
-from evenmatch.storage import datasets, files
+from evenmatch.stages.stored import load_scores, save_comparison, save_results, save_scores
+from evenmatch.storage import files
 from evenmatch.storage.home import remember
 from evenmatch.storage.store import Facts, Reference
 from evenmatch.transforms import Transform, load_transform
@@ -133,7 +133,7 @@ def measure(
         results.attrs["notes"] += [note for one in met for note in one["notes"]]
         if (frozen := store.facts(scores)["frozen_threshold"]) is not None:
             results.attrs["frozen_threshold"] = frozen
-        datasets.save(results.assign_attrs(labels), f"{location}/results.zarr")
+        save_results(results.assign_attrs(labels), location)
         return {"contracts": [contracts.results(results)]}
 
     checked_on = mated and (mated, plan.rallies[mated.dataset][0].digests("scores"))

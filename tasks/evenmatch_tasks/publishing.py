@@ -22,8 +22,8 @@ from evenmatch.runs.sample_table import sample_table
 from evenmatch.stages import judge as judging
 from evenmatch.stages.judge import Judgement
 from evenmatch.stages.measure import review
-from evenmatch.stages.stored import load_comparison, load_scores
-from evenmatch.storage import datasets, files
+from evenmatch.stages.stored import load_comparison, load_results, load_scores
+from evenmatch.storage import files
 from evenmatch.storage.store import Facts, Reference
 from evenmatch_tasks import artifacts
 from evenmatch_tasks.auditing import load_transforms
@@ -52,7 +52,7 @@ def judge(plan: Plan, audits: Sequence[tuple[Reference, Sequence[Reference]]]) -
     """Give the verdict on each limit and each transform, from each audit's results."""
     study, loaded = plan.study, []
     for results, transforms in audits:
-        found = datasets.load(f"{plan.store.location(results)}/results.zarr")
+        found = load_results(plan.store.location(results))
         loaded.append((found, load_transforms(plan, transforms)))
     return judging.judge(loaded, study.limits.given, study.serving)
 
@@ -83,13 +83,12 @@ def report(
         provenance[one.name] = {"fingerprint": one.fingerprint} | made_from
 
     def write(staging: Path) -> Facts:
-        stored = [f"{plan.store.location(one.results)}/results.zarr" for one in audits]
         records, suspects = _write_samples(plan, audits, judged, staging)
         tables = {one.about[0]: load_comparison(plan.store.location(one)) for one in compared}
         page = Report(
             plan.name, judged, study.limits.given, tables, contracts, provenance, suspects
         )
-        gist = page.write(staging, stored)
+        gist = page.write(staging)
         manifests = {source.name: source.manifest for source in plan.sources}
         return gist | {"study": plan.study_name, "rallies": records, "manifests": manifests}
 

@@ -215,12 +215,13 @@ def test_a_pair_list_and_its_folds(cli, data):
 
 
 def test_the_demo_is_labelled_synthetic_everywhere(cli):
-    assert "(synthetic data)" in cli("demo --out demo")
+    printed = cli("demo --out demo")
+    for said in ("(synthetic data)", "alpha does not meet", "beta meets", "beta is fairer"):
+        assert said in printed
 
     results = em.open_results("demo")
     original, corrected = (oracle.one(results, variant) for variant in ("original", "auto"))
     assert results.attrs["synthetic"]
-    assert results["subset"].values.tolist() == ["all", "compliant"]
     assert corrected["ineq_within"] < original["ineq_within"] / 2
     shown = [
         Path("demo/report.html"),

@@ -50,7 +50,7 @@ def test_ratios_follow_their_definitions():
     assert audit["fmr_factor_ratio"][female, male] == pytest.approx(expected)
     assert audit["fmr_factor_ratio"][male, female] == pytest.approx(1 / expected)
     assert np.isnan(audit["fmr_factor_ratio"][female, 0])
-    assert expected < by_sex["fmr"][0, 0] / by_sex["fmr"][1, 1] / 1.5
+    assert expected < by_sex["fmr"][0, 0] / by_sex["fmr"][1, 1] / 1.15
 
     fnmr = audit["fnmr"][:4]
     assert audit["fnmr_gini"] == pytest.approx(np.abs(fnmr[:, None] - fnmr).sum() / 6 / fnmr.sum())

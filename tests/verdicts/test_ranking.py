@@ -46,7 +46,7 @@ def test_each_difference_is_that_of_the_two_audits():
             assert row["low"] <= row["difference"] <= row["high"]
             assert row["second_threshold"] == other["threshold"]
     said = [one.headline for one in ranking_findings(table.reset_index())]
-    assert said[0] == "full is the most accurate at an equal false match rate"
+    assert said[0] == "full and unfair are the most accurate at an equal false match rate"
     assert said[2] == "full and cut are the fairest"
 
 

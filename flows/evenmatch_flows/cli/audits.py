@@ -11,6 +11,7 @@ from evenmatch.errors import InputError
 from evenmatch_flows import terminal
 from evenmatch_flows.cli import options
 from evenmatch_flows.cli.options import FILE, option, several
+from evenmatch_flows.terminal import Status
 
 if TYPE_CHECKING:
     from evenmatch.catalog.plans import Plan
@@ -36,7 +37,7 @@ def demo(out: Path, server: str | None) -> None:
             catalog, base = read_catalog(write_demo(out / "synthetic_rallies"))
         [plan] = plans_for(catalog, base, *catalog.studies)
         status = _run(replace(plan, folder=plan.output), prefect)
-    sys.exit(status)
+    sys.exit(Status.DONE if status == Status.BREACHED else status)  # one matcher is made to fail
 
 
 @click.command()

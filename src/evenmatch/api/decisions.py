@@ -183,7 +183,10 @@ def write_report(
     compared = {} if comparison is None else {audits[0].attrs["dataset"]: comparison}
     report = Report("audit", judged, required, compared)
     with (run := RunFolder(Path(folder))).locked():
-        run.publish((audits, required, compared, report.findings()), report.write)
+        run.publish(
+            (audits, required, report.findings(), [x.to_csv() for x in compared.values()]),
+            report.write,
+        )
     return run.path / "report.html"
 
 

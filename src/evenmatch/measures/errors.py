@@ -37,7 +37,8 @@ class Errors:
     def rates(self) -> Values:
         """By cohort, and pooled."""
         pooled = self.merged(np.zeros(self.view.cohorts, int))
-        return self.by_cohort | {f"pooled_{name}": x.reshape(()) for name, x in pooled.items()}
+        pooled = {f"pooled_{n}": x.reshape(()) for n, x in pooled.items() if "_ratio" not in n}
+        return self.by_cohort | pooled
 
     @cached_property
     def steadiness(self) -> float:

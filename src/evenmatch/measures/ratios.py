@@ -31,7 +31,7 @@ def mixed(rates: Rate, weights: np.ndarray) -> Rate:
     shares, known = rate(weights, weights.sum(axis=-1, keepdims=True)).T, np.nan_to_num(rates.value)
 
     def size(sizes: np.ndarray) -> np.ndarray:
-        sizes = np.where(np.isnan(rates.value), 1, sizes)
+        sizes = np.where(sizes > 0, sizes, 1e-9)
         likely = (known * sizes + 0.5) / (sizes + 1)  # a rate with no errors is unsure too
         mean = likely @ shares
         return rate(mean * (1 - mean), likely * (1 - likely) / sizes @ shares**2)

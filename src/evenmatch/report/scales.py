@@ -30,7 +30,8 @@ def shade(depth: float) -> str:
     """CSS for a cell, from pale at 0 to dark at 1. NaN is grey."""
     if math.isnan(depth):
         return "background:#f2f2f2"
-    return f"background:hsl(208 70% {96 - 72 * depth:.0f}%)" + ";color:white" * bool(depth > 0.68)
+    light = 96 - 70 * depth**1.6
+    return f"background:hsl(208 70% {light:.0f}%)" + ";color:white" * bool(light < 48)
 
 
 @dataclass(frozen=True)

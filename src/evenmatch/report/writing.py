@@ -17,7 +17,7 @@ from evenmatch.report import plot, scales, screen
 from evenmatch.report.pages import data_url, render
 from evenmatch.report.tables import NAMING, as_json, plain, tables
 from evenmatch.stages.judge import Judgement
-from evenmatch.storage import datasets, files
+from evenmatch.storage import datasets
 from evenmatch.storage.store import FORMAT, Facts, slug
 from evenmatch.verdicts.findings import Finding, findings
 from evenmatch.verdicts.limits import LimitCheck, by_limit, notes_on
@@ -129,14 +129,10 @@ class Report:
                 rows.append([name * (one is first), one.variant, *values])
         return rows
 
-    def write(self, folder: Path, stored: Sequence[str] = ()) -> Facts:
-        """Write the page, results, tables, figures and transforms, and return their gist.
-
-        `stored` says where each audit's results already are as Zarr, since copying is quicker.
-        """
+    def write(self, folder: Path) -> Facts:
+        """Write the page, results, tables, figures and transforms, and return their gist."""
         for place, results in enumerate(self.audits):
-            target = str(folder / zarr_name(place, results))
-            files.copy_folder(stored[place], target) if stored else datasets.save(results, target)
+            datasets.save(results, str(folder / zarr_name(place, results)))
         for name in ("tables", "figures"):
             (folder / name).mkdir()
         for name, table in tables(self.audits).items():

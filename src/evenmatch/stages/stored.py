@@ -18,7 +18,7 @@ from evenmatch.stages.ingest import set_aside
 from evenmatch.stages.pool import pool
 from evenmatch.storage import datasets, files
 from evenmatch.storage.store import Reference, Store
-from evenmatch.variables import EMBEDDINGS, QUALITY, RALLY, SCORES, described
+from evenmatch.variables import EMBEDDINGS, QUALITY, RALLY, RESULTS, SCORES, described
 
 _OF_A_RALLY = {"samples": None, "quality": QUALITY, "embeddings": EMBEDDINGS}  # None: all there is
 # Variables of a kind share one array, since users name some of them, and each array takes time.
@@ -121,6 +121,28 @@ def save_scores(scores: Scores, location: str) -> None:
         **{name: getattr(scores, name) for name in _FACTS},
     }
     datasets.save(xr.Dataset(described(SCORES, **arrays), attrs=attrs), f"{location}/scores.zarr")
+
+
+def save_results(results: xr.Dataset, location: str) -> None:
+    """Variables of one shape and type share an array, as there are hundreds."""
+    kinds: dict[object, list[str]] = {}
+    for name, one in results.data_vars.items():
+        kinds.setdefault((one.dims, one.dtype), []).append(str(name))
+    stacked = {
+        f"kind_{k}": results[names].to_dataarray(f"of_kind_{k}").variable
+        for k, names in enumerate(kinds.values())
+    }
+    attrs = results.attrs | {"kinds": [*kinds.values()]}
+    datasets.save(xr.Dataset(stacked, results.coords, attrs), f"{location}/stacked.zarr")
+
+
+def load_results(location: str) -> xr.Dataset:
+    stored = datasets.load(f"{location}/stacked.zarr")
+    kinds = enumerate(stored.attrs.pop("kinds"))
+    arrays = {
+        n: x for k, names in kinds for n, x in zip(names, stored[f"kind_{k}"].values, strict=True)
+    }
+    return xr.Dataset(described(RESULTS, **arrays), stored.coords, stored.attrs)
 
 
 def save_comparison(table: pd.DataFrame, location: str) -> None:

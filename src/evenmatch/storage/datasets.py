@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from zarr.codecs import Crc32cCodec
-from zarr.storage import LocalStore
+from zarr.storage import LocalStore, MemoryStore
 
 from evenmatch.storage import files
 from evenmatch.storage.store import FORMAT, refuse_newer
@@ -22,9 +22,15 @@ def save(dataset: xr.Dataset, location: str) -> None:
             longest = int(np.argmax(chunks))
             chunks[longest] = -(-chunks[longest] // (array.nbytes // _CHUNK_BYTES + 1))
         encoding[name] = {"compressors": [Crc32cCodec()], "chunks": tuple(chunks)}
+    # Zarr visits its store several times for each array, so a small Dataset is built in memory.
+    built: dict[str, Any] = {}
+    store = MemoryStore(built) if dataset.nbytes < _CHUNK_BYTES else for_zarr(location)
+    files.remove(location)
     dataset.assign_attrs(format=FORMAT).to_zarr(
-        for_zarr(location), mode="w", encoding=encoding, consolidated=False, write_empty_chunks=True
+        store, mode="w", encoding=encoding, consolidated=False, write_empty_chunks=True
     )
+    system, path = files.filesystem(location)
+    system.pipe({f"{path}/{key}": content.to_bytes() for key, content in built.items()})
 
 
 def for_zarr(location: str) -> Any:

@@ -135,12 +135,6 @@ def remove(location: str) -> None:
             system.rm(path, recursive=True)
 
 
-def copy_folder(origin: str, target: str) -> None:
-    for name in listing(origin):
-        system, path = filesystem(f"{target}/{name}")
-        system.pipe_file(path, read(f"{origin}/{name}"))
-
-
 def local_copy(location: str) -> Path:
     """The file or folder on this machine: itself, or a copy that lasts as long as the process."""
     if not is_url(location):

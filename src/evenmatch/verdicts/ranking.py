@@ -54,7 +54,7 @@ class Ranking:
         values, ranks = self.of_matchers("value"), self.of_matchers("rank")
         order = sorted(values, key=lambda name: (ranks[name], values[name]))
         figures = ", ".join(f"{name} {self.shown(values[name])}" for name in order)
-        leaders = [name for name in order if ranks[name] == 1]
+        leaders = [name for name in values if ranks[name] == 1]
         detail, [row, *others] = f"{unit}: {figures}.", self.rows.to_dict("records")
         if not others:
             detail += f" The 95% interval of {row['first']} less {row['second']} is "
