@@ -125,8 +125,8 @@ def check_limits(results: xr.Dataset, limits: Limits) -> pd.DataFrame:
     `limits` are as in the catalog, as `"fmr_ratio=3,fnmr=0.01"`, or the preset `"nist-800-63a"`.
 
     Returns a row for each `limit` and `cohort`: its `value`, the bounds `low` and `high`, the
-    limit's figure `bound`, the `verdict`, the `threshold`, a `reason`, and `subjects_needed` if it
-    is undecided. `attrs["notes"]` says how a preset was read.
+    limit's figure `bound`, the `verdict`, the `threshold` and a `reason`. An undecided one has
+    `subjects_needed` in that cohort, and `rally_needed` in all. `attrs["notes"]` explain a preset.
 
     >>> results = em.audit(embeddings, labels, by="group")
     >>> em.check_limits(results, {"fmr": 0.05})["verdict"].tolist()

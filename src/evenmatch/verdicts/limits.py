@@ -47,7 +47,8 @@ class LimitCheck:
     verdict: Verdict
     threshold: float = np.nan
     reason: str = ""
-    subjects_needed: float = np.nan  # to decide it: in the cohort, or for a summary in all
+    subjects_needed: float = np.nan  # to decide it, among those whom it is about
+    rally_needed: float = np.nan  # the subjects of that whole rally
 
     @property
     def requirement(self) -> str:
@@ -109,13 +110,9 @@ def limit_finding(checks: Sequence[LimitCheck], rally: str) -> Finding:
     if first.verdict == NOT_MET:
         whom = f"{first.cohort} has" if first.cohort not in ("", OVERALL) else "it is"
         headline += f" ({whom} {summary(first.limit, first.value)})"
-    elif first.verdict == UNDECIDED and np.isfinite(first.subjects_needed):
-        headline += f" (a decision takes {count(first.subjects_needed)} subjects {_among(first)})"
+    elif first.verdict == UNDECIDED and np.isfinite(first.rally_needed):
+        headline += f" (a decision takes {count(first.rally_needed)} subjects)"
     return Finding(headline, " ".join(said), "alarm" if unmet else "good")
-
-
-def _among(check: LimitCheck) -> str:
-    return "in all" if check.cohort in ("", OVERALL) else f"in {check.cohort}"
 
 
 def checked(
@@ -165,14 +162,12 @@ def _with_needs(audit: Slice, clause: Clause | None, checks: list[LimitCheck]) -
         needed, samples = sizes[is_in].sum(), forecast.samples[is_in].max()
         said = "It lies so near the limit that no rally would decide it."
         if np.isfinite(needed):
-            said = (
-                f"A decision is {forecast.power:.0%} likely with {count(needed)} subjects "
-                f"{_among(check)}, at {count(samples)} sample{'s' * int(samples > 1)} each."
-            )
+            said = f"A decision is {forecast.power:.0%} likely with {count(sizes.sum())} subjects"
+            said += f", {count(needed)} of them in this group" * (not is_in.all())
+            said += f", at {count(samples)} sample{'s' * int(samples > 1)} each."
         said += forecast.remark + " This rally points to not met." * check.points_to_not_met
-        return replace(
-            check, subjects_needed=float(needed), reason=f"{check.reason} {said}".strip()
-        )
+        sized = replace(check, subjects_needed=float(needed), rally_needed=float(sizes.sum()))
+        return replace(sized, reason=f"{check.reason} {said}".strip())
 
     return [with_need(one) if one.verdict == UNDECIDED else one for one in checks]
 

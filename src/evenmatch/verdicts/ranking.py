@@ -53,7 +53,7 @@ class Ranking:
     def finding(self, better: str, best: str, unit: str) -> Finding:
         values, ranks = self.of_matchers("value"), self.of_matchers("rank")
         order = sorted(values, key=lambda name: (ranks[name], values[name]))
-        figures = ", ".join(f"{name} {self.shown(values[name])}" for name in order)
+        figures = ", ".join(f"{self.shown(values[name])} for {name}" for name in order)
         leaders = [name for name in values if ranks[name] == 1]
         detail, [row, *others] = f"{unit}: {figures}.", self.rows.to_dict("records")
         if not others:
