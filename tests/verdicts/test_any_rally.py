@@ -10,10 +10,12 @@ import oracle
 from evenmatch.stages.judge import validated
 from evenmatch.verdicts.findings import findings
 from evenmatch.verdicts.limits import check_limits
+from evenmatch.verdicts.ranking import ranking_findings
 from evenmatch.verdicts.wording import Slice
 from simulation import damping
 
 LIMITS = {"garbe": 0.5, "fdr": 0.9, "ineq": 3, "ineq_within": 3, "fmr": 0.05, "fnmr": 0.1}
+LIMITS |= {"fmr_ratio": 2, "fnmr_ratio": 2, "gfrr": 0.1, "failure_to_enrol": 0.1, "fpir": 0.3}
 
 
 @settings(max_examples=60)
@@ -57,4 +59,12 @@ def test_any_rally(seed, cohorts, images, pull, failures, protocol, point, weigh
     said = [*findings(results), *check_limits(Slice(results), LIMITS)]
     said = [vars(one) if hasattr(one, "headline") else str(one) for one in said]
     advice = validated(transform, [results.assign_attrs(naming)]).notes[0]
-    assert "nan" not in f"{said} {advice}".lower()
+    plan = em.plan(results, LIMITS)
+    assert not (plan["subjects"] < 0).any()
+    options |= point | weights | {"by": "group", "resamples": 100}
+    table = em.compare_matchers({"a": embeddings, "b": embeddings[:, 4:]}, labels, **options)
+    assert not (
+        (table["low"] > table["difference"] + 1e-9) | (table["difference"] > table["high"] + 1e-9)
+    ).any()
+    said += [f"{one.headline} {one.detail}" for one in ranking_findings(table)]
+    assert "nan" not in f"{said} {advice} {plan.attrs}".lower()

@@ -68,6 +68,8 @@ def test_declining_the_hard_subjects_gains_nothing():
     assert rows.loc["gfrr", "high"] < 0
     assert "count only in GFRR: 36" in table.attrs["notes"][0]
     assert next(ranking_findings(table)).headline.startswith("all is more accurate")
+    scored = compared({"all": listed(EMBEDDINGS), "picky": listed(picky)})
+    np.testing.assert_allclose(scored[ENDS], table[ENDS], atol=1e-9)
 
 
 def test_every_kind_of_input_gives_one_table(cli):

@@ -32,7 +32,7 @@ def test_limits_as_they_are_typed(typed):
         ("fnmr=0,01", "with a point"),
         ("fmr_ration=3", "fmr_ratio"),
         ("fnmr=1", "less than 1"),
-        ("fmr_ratio=0.25", "greater than or equal to 1"),
+        ("fmr_ratio=0", "greater than 0"),
         ("fnmr=0.1,fnmr=0.2", "each limit once"),
         ("nist", "nist-800-63a"),
         ({}, "at least one limit"),

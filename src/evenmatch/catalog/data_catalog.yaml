@@ -33,4 +33,4 @@ studies:
   #   datasets: [incoming]
   #   by: [race, gender]
   #   schedule: "0 2 * * *"
-  #   limits: {ineq_within: 5}
+  #   limits: {fmr_ratio: 3}   # or nist-800-63a

@@ -60,7 +60,7 @@ def _share(given: Any) -> Any:
 
 
 Percentage = Annotated[Share, BeforeValidator(_share, json_schema_input_type=float | str)]
-Times = Annotated[FiniteFloat, Field(ge=1)]
+Times = Annotated[FiniteFloat, Field(gt=0)]
 ByCohort: TypeAlias = T | dict[str, T] | None
 Several = Annotated[list[T], BeforeValidator(_listed, json_schema_input_type=Any)]
 Numbers = Annotated[list[T], BeforeValidator(_numbers, json_schema_input_type=Any)]

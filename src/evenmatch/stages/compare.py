@@ -49,12 +49,8 @@ def on_shared_subjects(rallies: Mapping[str, xr.Dataset]) -> dict[str, xr.Datase
     is_in = {name: own.isin(shared).to_numpy() for name, own in subjects.items()}
     left = len(set().union(*subjects.values()) - shared)
     notes = counted({"Subjects who are not in every matcher's rally, not used": left})
-    return {
-        name: (one if is_in[name].all() else one.isel(sample=is_in[name])).assign_attrs(
-            unshared=notes
-        )
-        for name, one in rallies.items()
-    }
+    cut = {name: x.isel(sample=is_in[name]) if left else x for name, x in rallies.items()}
+    return {name: rally.assign_attrs(unshared=notes) for name, rally in cut.items()}
 
 
 def compare(

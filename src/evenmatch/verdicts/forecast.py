@@ -49,9 +49,8 @@ class Forecast:
     def mix(self) -> np.ndarray:
         """Each cohort's subjects at a scale of 1."""
         subjects, is_labelled = self.pilot["subjects"], next(groupings(self.pilot)).is_labelled
-        return np.maximum(
-            subjects, is_labelled * _LEAST_SHARE * subjects[is_labelled].max(initial=0)
-        )
+        least = _LEAST_SHARE * subjects[is_labelled].max(initial=0)
+        return np.maximum(subjects, is_labelled * least)
 
     @cached_property
     def measured(self) -> list[Clause]:
@@ -81,7 +80,7 @@ class Forecast:
     def _least_scale(self) -> float:
         """Each cohort is summarised, a target rests on ten errors, and FPIR has its gallery."""
         errors = self.pilot["target_fmr"] * self.pilot["pooled_nonmated_pairs"]
-        scales = [LEAST_SUBJECTS / max(_LEAST_SHARE * self.mix.max(), 1)]
+        scales = [LEAST_SUBJECTS / self.mix[self.mix >= _LEAST_SHARE * self.mix.max()].min()]
         scales.append(np.sqrt(min(10 / errors, 1)) if errors > 0 else 0)
         return float(max(*scales, self.gallery / self.mix.sum()))
 
@@ -90,16 +89,16 @@ class Forecast:
         """The size that a limit on FPIR holds for. It must not grow with the rally."""
         if not any(clause.limit == "fpir" for clause in self.measured):
             return 0
-        return int(
-            sum(self.pilot.results.attrs.get("gallery", {}).values()) or self.pilot["gallery_size"]
-        )
+        given = self.pilot.results.attrs.get("gallery", {})
+        return int(sum(given.values()) or self.pilot["gallery_size"])
 
     @property
     def remark(self) -> str:
-        said = f" FPIR grows with the gallery, so keep `gallery` at {self.gallery}." * bool(
-            self.gallery
-        )
-        return said + " It must list the same share of all pairs." * ("fpir" not in self.pilot)
+        remarks = {
+            f" FPIR grows with the gallery, so keep `gallery` at {self.gallery}.": self.gallery,
+            " It must list the same share of all pairs.": "fpir" not in self.pilot,
+        }
+        return "".join(said for said, applies in remarks.items() if applies)
 
     @cached_property
     def _samples_seen(self) -> np.ndarray:
@@ -130,19 +129,13 @@ class Forecast:
         rates, counts = groups.rates(self.pilot, name, trials)
         if f"subject_{name}" in self.pilot:  # in the rally to come, all subjects weigh the same
             even = groups.rates(self.pilot, f"subject_{name}", trials)[0]
-            rates = (
-                even if self.pilot["has_dominant_subjects"] else replace(even, value=rates.value)
-            )
-        if (
-            name == "fmr"
-            and groups.names == [OVERALL]
-            and np.isfinite(target := self.pilot["target_fmr"])
-        ):
-            return self._of_cells(
-                np.array([target]), counts, np.array([groups.members] * 2), is_set=True
-            )
+            is_dominated = self.pilot["has_dominant_subjects"]
+            rates = even if is_dominated else replace(even, value=rates.value)
         if name == "fmr":
-            return self._of_cells(rates.value, counts, np.array([groups.members] * 2))
+            target = self.pilot["target_fmr"]
+            is_set = groups.names == [OVERALL] and bool(np.isfinite(target))
+            fmr = np.array([target]) if is_set else rates.value
+            return self._of_cells(fmr, counts, np.array([groups.members] * 2), is_set=is_set)
         subjects, growth = self._grown(groups.members)
         model = BySubject(rates, subjects, self.samples, _RALLIES)
 
@@ -152,23 +145,18 @@ class Forecast:
         return future
 
     def _of_cells(
-        self, fmr: np.ndarray, trials: np.ndarray, members: np.ndarray, **how: bool
+        self, fmr: np.ndarray, trials: np.ndarray, members: np.ndarray, *, is_set: bool = False
     ) -> Future:
         """`members` (2, cell, cohort) are each cell's two groups."""
         subjects, growth = self._grown(members)
         seen = members @ self._samples_seen
         more_samples = np.nan_to_num(rate(members @ (self.pilot["subjects"] * self.samples), seen))
         weight = self.pilot["false_matches"] + 1e-9
-        sums = np.einsum(
-            "ka,sab,kb->sk",
-            members[0],
-            [weight * self.pilot["fmr_subject_effect"], weight],
-            members[1],
-        )
-        effects = np.array(np.broadcast_arrays(self.pilot["fmr_pair_effect"], rate(*sums)))
-        model = ByPair(
-            fmr, trials, subjects, (members[0] == members[1]).all(-1), effects, _RALLIES, **how
-        )
+        weighed = [weight * self.pilot["fmr_subject_effect"], weight]
+        luck = rate(*((members[0] @ weighed) * members[1]).sum(axis=-1))
+        effects = np.array(np.broadcast_arrays(self.pilot["fmr_pair_effect"], luck))
+        is_within = (members[0] == members[1]).all(axis=-1)
+        model = ByPair(fmr, trials, subjects, is_within, effects, _RALLIES, is_set)
 
         def future(scale: float) -> tuple[Rate, np.ndarray]:
             return model.future(growth * scale, more_samples, np.random.default_rng(1))

@@ -135,14 +135,8 @@ def checked(
             yield clause.only(~is_blank), checks
         for name, bound in absent.items():
             why = f"This rally has no such cohort. {suggest(name, known)}"
-            yield (
-                None,
-                [
-                    LimitCheck(
-                        limit, name, np.nan, np.nan, np.nan, bound, NOT_MEASURED, threshold, why
-                    )
-                ],
-            )
+            blank = LimitCheck(limit, name, np.nan, np.nan, np.nan, bound, NOT_MEASURED)
+            yield None, [replace(blank, threshold=threshold, reason=why)]
 
 
 def _with_needs(audit: Slice, clause: Clause | None, checks: list[LimitCheck]) -> list[LimitCheck]:
@@ -208,9 +202,8 @@ def _explained(audit: Slice, check: LimitCheck) -> LimitCheck:
                 "or the threshold in use."
             )
     elif verdict == UNDECIDED and limited and limited.trials.startswith("mated"):
-        reason = "A few subjects hold most of the mated pairs." * bool(
-            audit["has_dominant_subjects"]
-        )
+        is_dominated = bool(audit["has_dominant_subjects"])
+        reason = "A few subjects hold most of the mated pairs." * is_dominated
     return replace(check, verdict=verdict, reason=reason)
 
 
