@@ -143,7 +143,7 @@ def test_the_commands_give_pythons_verdicts_and_plan(cli):
     subjects = f"{em.plan(RESULTS, limits)['subjects'].sum():,}"
     first_screen = Path("out/report.html").read_text().partition("<nav>")[0]
     for said in (
-        "spring/manifest.csv, spring/embeddings.npy",
+        "manifest.csv, embeddings.npy",
         "This rally cannot decide whether the matcher meets the requirement",
         f"a decision takes {subjects} subjects",
         "False matches fall hardest on g00",

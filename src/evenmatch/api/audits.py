@@ -1,6 +1,7 @@
 """Enrolling, auditing and fitting."""
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +37,6 @@ from evenmatch.stages.embed import embed_photos, enrol_photos
 from evenmatch.stages.gate import gate as apply_gate
 from evenmatch.stages.ingest import ingest, with_photos
 from evenmatch.stages.score import score
-from evenmatch.verdicts.wording import file_label
 from evenmatch.workers import Workers
 
 if TYPE_CHECKING:
@@ -255,14 +255,12 @@ def _reviewed(rally: xr.Dataset, scores: Scores, path: File | None) -> Scores:
 
 def _origins(labels: object, matcher: object, rally: xr.Dataset) -> dict[str, str]:
     """Labels for the dataset and the matcher, by their files where they have no names."""
-    is_named = rally.attrs["matcher"] != "matcher"
-    manifest = labels if isinstance(labels, File) else rally["manifest"].values[0]
-    dataset = rally.attrs["name"] if rally.attrs["name"] != "rally" else file_label(manifest)
-    unnamed = file_label(matcher) if isinstance(matcher, File) else "an unnamed matcher"
-    return {
-        "dataset_label": "labels given in Python" if dataset in ("labels", "scores") else dataset,
-        "matcher_label": rally.attrs["matcher"] if is_named else unnamed,
-    }
+    labels = labels if isinstance(labels, File) else rally["manifest"].values[0]
+    files = {"dataset_label": Path(labels).name, "matcher_label": "an unnamed matcher"}
+    files |= {"dataset_label": "labels given in Python"} if labels in ("labels", "scores") else {}
+    files |= {"matcher_label": Path(matcher).name} if isinstance(matcher, File) else {}
+    is_unnamed = rally.attrs["name"] == "rally", rally.attrs["matcher"] == "matcher"
+    return dict(compress(files.items(), is_unnamed))
 
 
 def _mated(given: Mated, matcher: str | None, **grouping: Any) -> xr.Dataset | None:

@@ -15,7 +15,6 @@ from evenmatch.matchers import Matcher, load_matcher
 from evenmatch.storage import files
 from evenmatch.storage.store import Store, slug
 from evenmatch.storage.withdrawals import scope_of
-from evenmatch.verdicts.wording import file_label
 
 CATALOG = "data_catalog.yaml"
 _TOGETHER_SECONDS = 2
@@ -68,12 +67,14 @@ class Plan:
         return names
 
     def labels(self, dataset: str, matcher: str) -> dict[str, str]:
-        """What reports call a dataset or a matcher that the user did not name: its file."""
+        """What reports call a dataset or a matcher that the user did not name: its file's name."""
         source = self.rallies[dataset][0]
         own = source.paths("embeddings", "scores") if matcher == "matcher" else []
         listed = (source.paths("manifest") or source.paths("scores")) if dataset == "rally" else []
         named = {"dataset_label": listed, "matcher_label": own}
-        return {key: " and ".join(map(file_label, paths)) for key, paths in named.items() if paths}
+        return {
+            key: " and ".join(Path(x).name for x in paths) for key, paths in named.items() if paths
+        }
 
     def matcher(self, name: str) -> Matcher:
         entry = self.catalog.matchers.get(name, MatcherEntry(use=name))

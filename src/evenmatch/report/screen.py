@@ -25,23 +25,25 @@ _NO_DECISION = Finding(
 
 
 @dataclass(frozen=True)
-class Point:
+class Decision:
     """A finding's headline, and those of the findings that it sums up."""
 
     finding: Finding
     parts: Sequence[Finding] = ()
 
 
-def decisions(judged: Sequence[Judgement], compared: Mapping[str, pd.DataFrame]) -> list[Point]:
+def decisions(judged: Sequence[Judgement], compared: Mapping[str, pd.DataFrame]) -> list[Decision]:
     """On the requirement, between the matchers, and on corrections."""
     limited = [one for one in judged if one.limits]
     points = [
         _on_the_requirement(one, is_alone=len(limited) == 1, judged=judged) for one in limited
     ]
     for dataset, table in compared.items():
-        points += [Point(x.about(dataset * (len(compared) > 1))) for x in ranking_findings(table)]
-    points += map(Point, advice(judged))
-    return points or [Point(_NO_DECISION)]
+        points += [
+            Decision(x.about(dataset * (len(compared) > 1))) for x in ranking_findings(table)
+        ]
+    points += map(Decision, advice(judged))
+    return points or [Decision(_NO_DECISION)]
 
 
 def advice(judged: Sequence[Judgement]) -> list[Finding]:
@@ -67,7 +69,7 @@ def limit_findings(judgement: Judgement) -> list[Finding]:
     return [limit_finding(own, title_of(judgement.results)) for own in by_limit(judgement.limits)]
 
 
-def _on_the_requirement(one: Judgement, judged: Sequence[Judgement], *, is_alone: bool) -> Point:
+def _on_the_requirement(one: Judgement, judged: Sequence[Judgement], *, is_alone: bool) -> Decision:
     words, tone = _DECISIONS[gravest(check.verdict for check in one.limits)]
     has_matchers, has_rallies = (
         len({x.results.attrs[key] for x in judged if x.limits}) > 1
@@ -77,4 +79,4 @@ def _on_the_requirement(one: Judgement, judged: Sequence[Judgement], *, is_alone
     headline = words.format(label_of(one.results, "matcher") if has_matchers else unnamed)
     headline += f" on {label_of(one.results, 'dataset')}" * has_rallies
     parts = [part for part in limit_findings(one) if is_alone or part.tone != "good"]
-    return Point(Finding(headline, "", tone), parts)
+    return Decision(Finding(headline, "", tone), parts)

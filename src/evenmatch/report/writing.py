@@ -46,7 +46,7 @@ class Report:
         return label_of(self.audits[0], "dataset") if self.title == "audit" else self.title
 
     @cached_property
-    def decisions(self) -> list[screen.Point]:
+    def decisions(self) -> list[screen.Decision]:
         return screen.decisions(self.judged, self.comparisons)
 
     @cached_property

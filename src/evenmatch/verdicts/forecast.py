@@ -11,7 +11,7 @@ from evenmatch.measures.future import ByPair, BySubject
 from evenmatch.measures.intervals import Rate, rate
 from evenmatch.measures.summaries import CELLS, FNMRS, SUMMARIES, Weighting
 from evenmatch.population import LEAST_SUBJECTS
-from evenmatch.verdicts.requirements import BY_COHORT, OVERALL, Clause, Groups, groupings
+from evenmatch.verdicts.requirements import BY_COHORT, OVERALL, Groups, Provision, groupings
 from evenmatch.verdicts.wording import Slice
 
 POWER = 0.8
@@ -34,14 +34,14 @@ class Forecast:
     """Rallies of the pilot's mix, on which a ratio and a target's threshold both depend."""
 
     pilot: Slice
-    clauses: Sequence[Clause]
+    provisions: Sequence[Provision]
     power: float = POWER
     _judged: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
     @cached_property
     def samples(self) -> np.ndarray:
         """A subject, in each cohort: as in the pilot, and two if a limit needs mated pairs."""
-        rates = (BY_COHORT[one.limit].rate for one in self.clauses if one.groups)
+        rates = (BY_COHORT[one.limit].rate for one in self.provisions if one.groups)
         least = 1 + any(name in ("fnmr", "gfrr") for name in rates)
         return np.fmax(np.floor(rate(self._samples_seen, self.pilot["subjects"]) + 0.5), least)
 
@@ -53,8 +53,12 @@ class Forecast:
         return np.maximum(subjects, is_labelled * least)
 
     @cached_property
-    def measured(self) -> list[Clause]:
-        return [clause for clause in self.clauses if len(clause.rows)]
+    def measured(self) -> list[Provision]:
+        def has_rates(provision: Provision) -> bool:
+            terms = () if provision.groups else self._terms(provision.limit)
+            return len(provision.rows) > 0 and all(len(self._cells(term)[0]) > 1 for term in terms)
+
+        return list(filter(has_rates, self.provisions))
 
     def subjects(self, rows: Rows = np.s_[:]) -> np.ndarray:
         """In each cohort, so that these rows are all met or one is not. Infinite if none do."""
@@ -87,7 +91,7 @@ class Forecast:
     @property
     def gallery(self) -> int:
         """The size that a limit on FPIR holds for. It must not grow with the rally."""
-        if not any(clause.limit == "fpir" for clause in self.measured):
+        if not any(provision.limit == "fpir" for provision in self.measured):
             return 0
         given = self.pilot.results.attrs.get("gallery", {})
         return int(sum(given.values()) or self.pilot["gallery_size"])
@@ -108,22 +112,22 @@ class Forecast:
     def _sides(self, scale: float) -> np.ndarray:
         """(2, rally, row): met, and not met."""
         sides = []
-        for clause, futures in zip(self.measured, self._futures, strict=True):
-            if clause.groups:
-                ends = clause.bounded(*futures[""](scale))
+        for provision, futures in zip(self.measured, self._futures, strict=True):
+            if provision.groups:
+                ends = provision.bounded(*futures[""](scale))
             else:
-                ends = self._of_summary(clause.limit, futures, scale)
-            sides.append(clause.sides(*ends[1:]))
+                ends = self._of_summary(provision.limit, futures, scale)
+            sides.append(provision.sides(*ends[1:]))
         return np.concatenate(sides, axis=-1)
 
     @cached_property
     def _futures(self) -> list[dict[str, Future]]:
-        def of_clause(clause: Clause) -> dict[str, Future]:
-            if clause.groups:
-                return {"": self._of_groups(clause.groups, *clause.variables(self.pilot))}
-            return {term: self._of_term(term) for term in self._terms(clause.limit)}
+        def of_provision(provision: Provision) -> dict[str, Future]:
+            if provision.groups:
+                return {"": self._of_groups(provision.groups, *provision.variables(self.pilot))}
+            return {term: self._of_term(term) for term in self._terms(provision.limit)}
 
-        return list(map(of_clause, self.measured))
+        return list(map(of_provision, self.measured))
 
     def _of_groups(self, groups: Groups, name: str, trials: str) -> Future:
         rates, counts = groups.rates(self.pilot, name, trials)

@@ -21,12 +21,12 @@ from evenmatch.verdicts.requirements import (
     OVERALL,
     PRESETS,
     UNDECIDED,
-    Clause,
     Preset,
+    Provision,
     Verdict,
-    clauses,
     groupings,
     judged_at,
+    provisions,
     verdict_on,
 )
 from evenmatch.verdicts.wording import MEASURE_NAMES, Slice, count, number, percent, summary
@@ -117,49 +117,53 @@ def limit_finding(checks: Sequence[LimitCheck], rally: str) -> Finding:
 
 def checked(
     audit: Slice, limits: Mapping[str, Any]
-) -> Iterator[tuple[Clause | None, list[LimitCheck]]]:
-    """Each clause with its rows. The clause is narrowed to those that were measured."""
+) -> Iterator[tuple[Provision | None, list[LimitCheck]]]:
+    """Each provision with its rows. The provision is narrowed to those that were measured."""
     threshold, preset = float(audit["threshold"]), PRESETS.get(limits.get("preset", ""))
     known = [name for groups in groupings(audit) for name in groups.names]
     for limit, given in ((name, one) for name, one in limits.items() if name != "preset"):
-        found, absent = clauses(audit, limit, given)
-        for clause in found:
+        found, absent = provisions(audit, limit, given)
+        for provision in found:
             lack = _lack_of_gallery(audit, preset) if limit == "fpir" and preset else ""
-            ends = clause.measured(audit) * (np.nan if lack else 1)
-            is_met, is_unmet = clause.sides(*ends[1:])
+            ends = provision.measured(audit) * (np.nan if lack else 1)
+            is_met, is_unmet = provision.sides(*ends[1:])
             is_blank = np.isnan(ends).all(axis=0)
             verdicts = map(verdict_on, is_unmet, is_met, is_blank)
-            rows = zip(clause.names, *ends.tolist(), clause.bounds.tolist(), verdicts, strict=True)
+            rows = zip(
+                provision.names, *ends.tolist(), provision.bounds.tolist(), verdicts, strict=True
+            )
             checks = [replace(LimitCheck(limit, *row), threshold=threshold) for row in rows]
             checks = [replace(x, reason=lack) if lack else _explained(audit, x) for x in checks]
-            yield clause.only(~is_blank), checks
+            yield provision.only(~is_blank), checks
         for name, bound in absent.items():
             why = f"This rally has no such cohort. {suggest(name, known)}"
             blank = LimitCheck(limit, name, np.nan, np.nan, np.nan, bound, NOT_MEASURED)
             yield None, [replace(blank, threshold=threshold, reason=why)]
 
 
-def _with_needs(audit: Slice, clause: Clause | None, checks: list[LimitCheck]) -> list[LimitCheck]:
+def _with_needs(
+    audit: Slice, provision: Provision | None, checks: list[LimitCheck]
+) -> list[LimitCheck]:
     """The plan for the whole limit; or if that is already not met, for each open row by itself."""
-    if not clause or UNDECIDED not in (verdicts := {one.verdict for one in checks}):
+    if not provision or UNDECIDED not in (verdicts := {one.verdict for one in checks}):
         return checks
-    forecast, why = Forecast(audit, [clause]), why_not(audit)
+    forecast, why = Forecast(audit, [provision]), why_not(audit)
 
     def with_need(check: LimitCheck) -> LimitCheck:
-        if why:
+        if why or not forecast.measured:
             return replace(check, reason=f"{check.reason} {why}".strip())
-        row = clause.names.index(check.cohort)
+        row = provision.names.index(check.cohort)
         rows = [row] if NOT_MET in verdicts else np.s_[:]
         # An unlucky rally may be undecided at a size that mostly is enough.
         sizes = np.maximum(forecast.subjects(rows), audit["subjects"])
-        is_in = clause.members(audit)[row] > 0
+        is_in = provision.members(audit)[row] > 0
         needed, samples = sizes[is_in].sum(), forecast.samples[is_in].max()
         said = "It lies so near the limit that no rally would decide it."
         if np.isfinite(needed):
             said = f"A decision is {forecast.power:.0%} likely with {count(sizes.sum())} subjects"
             said += f", {count(needed)} of them in this group" * (not is_in.all())
             said += f", at {count(samples)} sample{'s' * int(samples > 1)} each."
-        said += forecast.remark + " This rally points to not met." * check.points_to_not_met
+        said += forecast.remark + " As measured, it is beyond the limit." * check.points_to_not_met
         sized = replace(check, subjects_needed=float(needed), rally_needed=float(sizes.sum()))
         return replace(sized, reason=f"{check.reason} {said}".strip())
 

@@ -29,7 +29,7 @@ def plan(pilot: Slice, limits: Mapping[str, Any], power: float) -> pd.DataFrame:
     for verdict, some in ((NOT_MEASURED, blank), (NOT_MET, failing)):
         for row in some:
             outlook[(cohorts == row.cohort) | (row.cohort not in cohorts)] = verdict
-    forecast = Forecast(pilot, [clause for clause, _ in found if clause], power)
+    forecast = Forecast(pilot, [provision for provision, _ in found if provision], power)
     subjects = forecast.subjects() if forecast.measured else np.full(len(cohorts), np.nan)
     columns = {"cohort": cohorts, "subjects": subjects, "samples_per_subject": forecast.samples}
     table = pd.DataFrame(columns | {"pilot_subjects": pilot["subjects"], "outlook": outlook})

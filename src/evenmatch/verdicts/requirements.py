@@ -121,7 +121,7 @@ def groupings(audit: Slice) -> Iterator[Groups]:
 
 
 @dataclass(frozen=True, eq=False)
-class Clause:
+class Provision:
     """A limit on some of one grouping's groups, or with no groups on a fairness summary."""
 
     limit: str
@@ -134,7 +134,7 @@ class Clause:
     def names(self) -> list[str]:
         return [self.groups.names[row] if self.groups else "" for row in self.rows]
 
-    def only(self, is_kept: np.ndarray) -> "Clause":
+    def only(self, is_kept: np.ndarray) -> "Provision":
         return replace(self, bounds=self.bounds[is_kept], rows=self.rows[is_kept])
 
     def members(self, audit: Slice) -> np.ndarray:
@@ -170,10 +170,10 @@ class Clause:
         return high <= self.bounds, low > self.bounds
 
 
-def clauses(audit: Slice, limit: str, given: Any) -> tuple[list[Clause], dict[str, float]]:
+def provisions(audit: Slice, limit: str, given: Any) -> tuple[list[Provision], dict[str, float]]:
     """One figure holds for every labelled cohort. Also returns the named groups that are absent."""
     if limit not in BY_COHORT:
-        return [Clause(limit, np.array([given]), np.array([0]))], {}
+        return [Provision(limit, np.array([given]), np.array([0]))], {}
     if not isinstance(given, Mapping):
         cohorts = list(audit["cohort"])
         given = dict.fromkeys([one for one in cohorts if one != UNLABELLED] or cohorts, given)
@@ -183,7 +183,7 @@ def clauses(audit: Slice, limit: str, given: Any) -> tuple[list[Clause], dict[st
         if named := [name for name in absent if _spelt(name) in places]:
             rows = np.array([places[_spelt(name)] for name in named])
             bounds = np.array([absent.pop(name) for name in named])
-            found.append(Clause(limit, bounds, rows, groups, len(given)))
+            found.append(Provision(limit, bounds, rows, groups, len(given)))
     return found, absent
 
 

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from functools import partial
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -141,13 +140,6 @@ def span(low: Any, high: Any, shown: Any = percent) -> str:
     if shown is percent and 0 < low < 1e-3 * high:  # a long row of zeros would say no more
         low = 0
     return f"{shown(low)} to {shown(high)}" if not np.isnan([low, high]).any() else BLANK
-
-
-def file_label(path: str | PurePath) -> str:
-    """A file's name. One that any rally might have gets its folder's before it."""
-    *_, folder, name = "", "", *PurePath(path).parts
-    is_usual = PurePath(name).stem.casefold() in ("manifest", "labels", "embeddings", "scores")
-    return f"{folder}/{name}" if is_usual and folder.strip("./\\") else name
 
 
 def interval(name: str, low: float, high: float) -> str:
