@@ -8,7 +8,7 @@ import pytest
 
 import evenmatch as em
 import oracle
-from rallies import audit_of, dataset, save_rally, write_catalog, write_rally
+from rallies import audit_of, dataset, real, save_rally, write_catalog, write_rally
 
 EMBEDDINGS, LABELS = oracle.people(0, cohorts=(100, 100, 100, 100), pull=[0.6, 0.3, 0.3, 0.3])
 LABELS["race"], LABELS["sex"] = np.divmod(LABELS["group"].factorize()[0], 2)
@@ -129,6 +129,14 @@ def test_a_tiny_cohort_does_not_set_the_size_of_the_others():
     results = em.audit(*oracle.people(0, cohorts=(400, 12)), by="group", resamples=0)
     large, small = em.plan(results, {"failure_to_enrol": 0.01})["subjects"]
     assert 3.9 < large / small < 4.1
+
+
+def test_a_plan_is_for_labelled_subjects_with_as_many_samples_each(data):
+    results = em.audit(*real(data, "lfw/all"), by="gender", resamples=0)
+    plan, checks = em.plan(results, "fnmr=0.05"), em.check_limits(results, "fnmr=0.05")
+    assert plan[["cohort", "samples_per_subject"]].values.tolist() == [["female", 2], ["male", 2]]
+    assert "rough" in plan.attrs["notes"][0]
+    assert checks["rally_needed"].max() == plan["subjects"].sum()
 
 
 def test_the_commands_give_pythons_verdicts_and_plan(cli):

@@ -126,7 +126,8 @@ def check_limits(results: xr.Dataset, limits: Limits) -> pd.DataFrame:
 
     Returns a row for each `limit` and `cohort`: its `value`, the bounds `low` and `high`, the
     limit's figure `bound`, the `verdict`, the `threshold` and a `reason`. An undecided one has
-    `subjects_needed` in that cohort, and `rally_needed` in all. `attrs["notes"]` explain a preset.
+    `subjects_needed` in that cohort, `rally_needed` in all, and `samples_needed` of each.
+    `attrs["notes"]` explain a preset.
 
     >>> results = em.audit(embeddings, labels, by="group")
     >>> em.check_limits(results, {"fmr": 0.05})["verdict"].tolist()

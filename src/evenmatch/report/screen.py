@@ -79,4 +79,5 @@ def _on_the_requirement(one: Judgement, judged: Sequence[Judgement], *, is_alone
     headline = words.format(label_of(one.results, "matcher") if has_matchers else unnamed)
     headline += f" on {label_of(one.results, 'dataset')}" * has_rallies
     parts = [part for part in limit_findings(one) if is_alone or part.tone != "good"]
-    return Decision(Finding(headline, "", tone), parts)
+    met = "; ".join(dict.fromkeys(check.requirement for check in one.limits))
+    return Decision(Finding(headline, "" if parts else f"{met}.", tone), parts)

@@ -47,10 +47,12 @@ class Forecast:
 
     @cached_property
     def mix(self) -> np.ndarray:
-        """Each cohort's subjects at a scale of 1."""
+        """Each cohort's subjects at a scale of 1. Nobody is recruited to go without a label."""
         subjects, is_labelled = self.pilot["subjects"], next(groupings(self.pilot)).is_labelled
-        least = _LEAST_SHARE * subjects[is_labelled].max(initial=0)
-        return np.maximum(subjects, is_labelled * least)
+        is_wanted = is_labelled | ~subjects[is_labelled].any()
+        return np.asarray(
+            is_wanted * np.maximum(subjects, _LEAST_SHARE * subjects[is_wanted].max())
+        )
 
     @cached_property
     def measured(self) -> list[Provision]:

@@ -49,6 +49,7 @@ class LimitCheck:
     reason: str = ""
     subjects_needed: float = np.nan  # to decide it, among those whom it is about
     rally_needed: float = np.nan  # the subjects of that whole rally
+    samples_needed: float = np.nan  # of each subject
 
     @property
     def requirement(self) -> str:
@@ -58,6 +59,11 @@ class LimitCheck:
         figure = f"{100 * self.bound:g}%" if limited else f"{self.bound:g}"
         side = "at least" if self.limit in FLOORS else "at most"
         return f"{name} {side} {figure}" + " overall" * (self.cohort == OVERALL)
+
+    @property
+    def rally(self) -> str:
+        each = f"{count(self.samples_needed)} sample{'s' * (self.samples_needed > 1)} each"
+        return f"{count(self.rally_needed)} subjects with {each}"
 
     @property
     def points_to_not_met(self) -> bool:
@@ -111,7 +117,7 @@ def limit_finding(checks: Sequence[LimitCheck], rally: str) -> Finding:
         whom = f"{first.cohort} has" if first.cohort not in ("", OVERALL) else "it is"
         headline += f" ({whom} {summary(first.limit, first.value)})"
     elif first.verdict == UNDECIDED and np.isfinite(first.rally_needed):
-        headline += f" (a decision takes {count(first.rally_needed)} subjects)"
+        headline += f" (a decision takes {first.rally})"
     return Finding(headline, " ".join(said), "alarm" if unmet else "good")
 
 
@@ -154,18 +160,18 @@ def _with_needs(
             return replace(check, reason=f"{check.reason} {why}".strip())
         row = provision.names.index(check.cohort)
         rows = [row] if NOT_MET in verdicts else np.s_[:]
-        # An unlucky rally may be undecided at a size that mostly is enough.
-        sizes = np.maximum(forecast.subjects(rows), audit["subjects"])
-        is_in = provision.members(audit)[row] > 0
-        needed, samples = sizes[is_in].sum(), forecast.samples[is_in].max()
+        sizes, is_in = forecast.subjects(rows), provision.members(audit)[row] > 0
+        if not audit["has_dominant_subjects"]:  # an unlucky rally of a size that mostly will do
+            sizes = np.maximum(sizes, audit["subjects"] * (forecast.mix > 0))
+        needs = {"subjects_needed": sizes[is_in].sum(), "rally_needed": sizes.sum()}
+        needs["samples_needed"] = forecast.samples[is_in].max()
+        check = replace(check, **{name: need.item() for name, need in needs.items()})
         said = "It lies so near the limit that no rally would decide it."
-        if np.isfinite(needed):
-            said = f"A decision is {forecast.power:.0%} likely with {count(sizes.sum())} subjects"
-            said += f", {count(needed)} of them in this group" * (not is_in.all())
-            said += f", at {count(samples)} sample{'s' * int(samples > 1)} each."
+        if np.isfinite(check.rally_needed):
+            share = f", {count(check.subjects_needed)} of them in this group" * (not is_in.all())
+            said = f"For a chance of {forecast.power:.0%}, a decision takes {check.rally}{share}."
         said += forecast.remark + " As measured, it is beyond the limit." * check.points_to_not_met
-        sized = replace(check, subjects_needed=float(needed), rally_needed=float(sizes.sum()))
-        return replace(sized, reason=f"{check.reason} {said}".strip())
+        return replace(check, reason=f"{check.reason} {said}".strip())
 
     return [with_need(one) if one.verdict == UNDECIDED else one for one in checks]
 

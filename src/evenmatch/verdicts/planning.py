@@ -33,6 +33,7 @@ def plan(pilot: Slice, limits: Mapping[str, Any], power: float) -> pd.DataFrame:
     subjects = forecast.subjects() if forecast.measured else np.full(len(cohorts), np.nan)
     columns = {"cohort": cohorts, "subjects": subjects, "samples_per_subject": forecast.samples}
     table = pd.DataFrame(columns | {"pilot_subjects": pilot["subjects"], "outlook": outlook})
+    table = table[forecast.mix > 0].reset_index(drop=True)
     table = table.astype({name: int for name in [*columns][1:] if np.isfinite(table[name]).all()})
     left_out = (f"Not measured, and so not planned for: {x.requirement}. {x.reason}" for x in blank)
     table.attrs["notes"] = [_gist(table, forecast, failing), *dict.fromkeys(left_out)]
@@ -46,6 +47,8 @@ def _gist(table: pd.DataFrame, forecast: Forecast, failing: list[LimitCheck]) ->
     size = f"A rally of {count(total)} subjects has {chance} to reach a decision.{forecast.remark}"
     if total > _FAR * table["pilot_subjects"].sum():
         size += f" That is over {_FAR} times the pilot, and so rough. Plan again part of the way."
+    elif forecast.pilot["has_dominant_subjects"]:
+        size += " That is rough, since a few of the pilot's subjects hold most of its pairs."
     if np.isinf(total):
         size = f"The pilot lies so near a limit that no rally has {chance} to decide it."
     if not failing:
