@@ -18,7 +18,7 @@ RATIO = float(RESULTS["fmr_ratio"][0, 0, 0, 0])
 
 @pytest.mark.parametrize(
     "typed",
-    ["fmr_ratio=2,fnmr=0.1", "FMR_ratio = 2, fnmr = 10%", {"fmr_ratio": "2", "fnmr": "10%"}],
+    ["fmr_ratio=2,fnmr=0.1", "FMR_ratio = 2, fnmr = 10 %", {"fmr_ratio": "2", "fnmr": "10%"}],
 )
 def test_limits_as_they_are_typed(typed):
     expected = em.check_limits(RESULTS, {"fmr_ratio": 2, "fnmr": 0.1})
@@ -35,12 +35,14 @@ def test_limits_as_they_are_typed(typed):
         ("fmr_ratio=0", "greater than 0"),
         ("fnmr=0.1,fnmr=0.2", "each limit once"),
         ("nist", "nist-800-63a"),
+        ("fmr_ratio<3", "such as fmr_ratio=3"),
         ({}, "at least one limit"),
     ],
 )
 def test_a_mistyped_limit_is_refused(typed, cause):
-    with pytest.raises(em.InputError, match=cause):
+    with pytest.raises(em.InputError, match=cause) as refusal:
         em.check_limits(RESULTS, typed)
+    assert len(refusal.value.problems) == 1
 
 
 def test_a_limit_may_name_a_level_or_everyone():

@@ -3,9 +3,17 @@
 import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, FiniteFloat, NonNegativeInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    FiniteFloat,
+    NonNegativeInt,
+    Tag,
+    model_validator,
+)
 
 from evenmatch.errors import suggest
 from evenmatch.inputs.documents import ANY_CASE, Document, Mistake
@@ -54,6 +62,18 @@ def _keyed(key: str, *, unless: str = "") -> BeforeValidator:
     return BeforeValidator(spell_out, json_schema_input_type=Any)
 
 
+def _limits_in(text: str) -> dict[str, str]:
+    if re.search(r"\d,\d", text):
+        raise ValueError(f"write decimals with a point, as in fnmr=0.01; got {text!r}")
+    words = re.sub(r"\s*(=)\s*|\s+(%)", r"\1\2", text.casefold()).replace(",", " ").split()
+    for word in (word for word in words if "=" not in word and word not in PRESETS):
+        raise ValueError(f"{word!r} is no limit such as fmr_ratio=3, nor {' or '.join(PRESETS)}")
+    parts = (word.rpartition("=") for word in words)
+    if len(limits := {name or "preset": figure for name, _, figure in parts}) < len(words):
+        raise ValueError("give each limit once")
+    return limits
+
+
 def _share(given: Any) -> Any:
     is_percentage = isinstance(given, str) and given.endswith("%")
     return float(given[:-1]) / 100 if is_percentage else given
@@ -61,9 +81,13 @@ def _share(given: Any) -> Any:
 
 Percentage = Annotated[Share, BeforeValidator(_share, json_schema_input_type=float | str)]
 Times = Annotated[FiniteFloat, Field(gt=0)]
-ByCohort: TypeAlias = T | dict[str, T] | None
+# One for all, or one for each by name. Told apart first, so that a fault gives one message.
+Each = Annotated[
+    Annotated[T, Tag("for all")] | Annotated[dict[str, T], Tag("by name")],
+    Discriminator(lambda given: "by name" if isinstance(given, Mapping) else "for all"),
+]
 Several = Annotated[list[T], BeforeValidator(_listed, json_schema_input_type=Any)]
-Numbers = Annotated[list[T], BeforeValidator(_numbers, json_schema_input_type=Any)]
+Numbers = Annotated[list[T], BeforeValidator(_numbers, json_schema_input_type=float | str | list)]
 Files = Annotated[list[str], BeforeValidator(_in_a_list, json_schema_input_type=str | list[str])]
 
 
@@ -76,13 +100,13 @@ class Dataset(Document):
     """Folders that each hold a rally, as in `rallies/*`."""
     folders: str | None = None
     """A folder that holds a folder of photos for each subject; `manifest` then lists subjects."""
-    embeddings: str | dict[str, str] | None = None
+    embeddings: Each[str] | None = None
     """A file of embeddings in place of photos, or one for each matcher by name."""
-    scores: dict[str, str] | Files = []
+    scores: Each[Files] = []
     """A score file in place of photos, one for each matcher by name, or two lists: mated first."""
     score_column: Several[str] = []
     """The matchers to take from a score table; all of them if left out."""
-    distances: bool | dict[str, bool] | None = None
+    distances: Each[bool] | None = None
     """Lower scores are more alike, and embeddings are compared by Euclidean distance."""
     failure_value: Numbers[Annotated[Literal["none"], ANY_CASE] | float] = []
     """The score that marks a failed comparison; or `none`, if all scores are real."""
@@ -112,7 +136,10 @@ class Dataset(Document):
     def _fits_together(self) -> Self:
         has_scores, scored_only = bool(self.scores), "applies only to a score file."
         is_named = isinstance(self.scores, dict)
-        lists = 0 if is_named else len(self.scores)
+        lists = max(
+            map(len, self.scores.values() if isinstance(self.scores, dict) else [self.scores]),
+            default=0,
+        )
         clashes = [
             (not self.manifest and not has_scores, "manifest", "give a manifest, or a score file."),
             (self.embeddings and has_scores, "scores", "give embeddings or scores, not both."),
@@ -151,30 +178,22 @@ class Limits(Document):
     """The least FDR; all other limits are the most."""
     ineq: FiniteFloat | None = None
     ineq_within: FiniteFloat | None = None
-    fmr: ByCohort[Percentage] = None
+    fmr: Each[Percentage] | None = None
     """Within every cohort, or within each one named."""
-    fnmr: ByCohort[Percentage] = None
-    fmr_ratio: ByCohort[Times] = None
+    fnmr: Each[Percentage] | None = None
+    fmr_ratio: Each[Times] | None = None
     """A cohort's FMR over that of all within-cohort pairs."""
-    fnmr_ratio: ByCohort[Times] = None
-    gfrr: ByCohort[Percentage] = None
-    failure_to_enrol: ByCohort[Percentage] = None
-    fpir: ByCohort[Percentage] = None
+    fnmr_ratio: Each[Times] | None = None
+    gfrr: Each[Percentage] | None = None
+    failure_to_enrol: Each[Percentage] | None = None
+    fpir: Each[Percentage] | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _spelt_out(cls, given: Any) -> Any:
         """From a preset's name, or from `fmr_ratio=3,fnmr=0.01`."""
-        if isinstance(given, str):
-            if re.search(r"\d,\d", given):
-                raise ValueError(f"write decimals with a point, as in fnmr=0.01; got {given!r}")
-            parts = [
-                one.rpartition("=")
-                for one in re.sub(r"\s*=\s*", "=", given).replace(",", " ").split()
-            ]
-            given = {name.casefold() or "preset": figure for name, _, figure in parts}
-            if len(given) < len(parts):
-                raise ValueError("give each limit once, and at most one preset")
+        if isinstance(given, str | list):
+            given = _limits_in(", ".join(map(str, given)) if isinstance(given, list) else given)
         if not isinstance(given, Mapping):
             return given
         preset = PRESETS.get(str(given.get("preset")).casefold())
@@ -197,7 +216,7 @@ class Study(Document):
     """Those that the datasets bring, or else all in the catalog, or else `sface`, if left out."""
     fmr: Numbers[Share] = []
     """Target FMRs. The default is 1e-3, with 1e-4 and 1e-5 where the data supports them."""
-    threshold: dict[str, Numbers[FiniteFloat]] | Numbers[FiniteFloat] = []
+    threshold: Each[Numbers[FiniteFloat]] = []
     """Fixed thresholds, instead of the targets or after them; or each matcher's own, by name."""
     worst_cohort: bool = False
     """First give results at the one threshold at which even the worst cohort meets the target."""
@@ -214,7 +233,7 @@ class Study(Document):
     """The file of a transform in use, to be judged on each rally."""
     cumulative: bool = False
     """Audit all the datasets as one growing set."""
-    gallery: NonNegativeInt | dict[str, NonNegativeInt] | None = None
+    gallery: Each[NonNegativeInt] | None = None
     """A gallery to project FPIR onto: its size, or each cohort's."""
     alpha: Annotated[float, Field(ge=0, le=1)] = 1.0
     beta: Annotated[FiniteFloat, Field(ge=0)] = 0.0

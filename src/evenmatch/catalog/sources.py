@@ -52,8 +52,8 @@ class Source:
     def paths(self, *keys: str) -> list[str]:
         """The files that the dataset names under these keys; without keys, all but its photos."""
         named = (getattr(self.dataset, key) or [] for key in keys or _FILES)
-        lists = (x.values() if isinstance(x, dict) else np.ravel(x) for x in named)
-        return [str(path) for paths in lists for path in paths]
+        each = (one for x in named for one in (x.values() if isinstance(x, dict) else [x]))
+        return [str(path) for paths in each for path in np.ravel(paths)]
 
     def locations(self, *keys: str) -> list[str]:
         return [*map(self.locate, self.paths(*keys))]
@@ -175,5 +175,5 @@ def _read_scores(source: Source, matcher: str | None, *by: str) -> Comparisons:
         distances.get(matcher or "") if isinstance(distances, dict) else distances
     )
     reading["column"] = None if isinstance(named.scores, dict) else matcher
-    paths = [*map(source.file, np.ravel(source.own("scores", matcher or "")).tolist())]
+    paths = [*map(source.file, source.own("scores", matcher or ""))]
     return read_scores(paths, source.read_manifest(), by=by, roles=named.roles or "role", **reading)
