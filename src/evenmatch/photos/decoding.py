@@ -34,9 +34,11 @@ def decode(content: bytes) -> np.ndarray:
         image.load()
         turn = image.getexif().get(ExifTags.Base.Orientation, 1)
         rgb = _to_rgb(_in_8_bits(image, content) if is_deep else image)
-        rgb.info = {}  # turning would write the other tags anew, and fail on damaged ones
-        rgb.getexif()[ExifTags.Base.Orientation] = turn
-        ImageOps.exif_transpose(rgb, in_place=True)
+        if turn != 1:
+            rgb = rgb.copy()  # a decoder relies on its own image's `info`
+            rgb.info = {}  # turning would write the other tags anew, and fail on damaged ones
+            rgb.getexif()[ExifTags.Base.Orientation] = turn
+            ImageOps.exif_transpose(rgb, in_place=True)
         return np.asarray(rgb)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise NotEnrolled(f"over {limits.PIXELS.most // 10**6} megapixels") from None
@@ -50,12 +52,12 @@ def decode(content: bytes) -> np.ndarray:
 
 
 def is_plain(content: bytes) -> bool:
-    """Whether it has 8 bits a channel, and is neither GIF nor AVIF."""
+    """Whether it has 8 bits a channel, and is no GIF, AVIF or WebP."""
     try:
         image = Image.open(BytesIO(content), formats=_FORMATS)
     except Exception:
         return True
-    return image.format not in ("GIF", "AVIF") and not _is_deep(image)
+    return image.format not in ("GIF", "AVIF", "WEBP") and not _is_deep(image)
 
 
 def _is_deep(image: ImageFile.ImageFile) -> bool:
