@@ -35,7 +35,7 @@ def decisions(design, matcher, threshold, limits, power, seed):
     larger = replace(design, subjects=tuple(subjects), images=tuple(images))
     found = [
         verdicts(audited(larger, matcher, threshold, 10**4 + 10 * seed + k, resamples), limits)
-        for k in range(2)
+        for k in range(5)
     ]
     return np.mean(["not met" in one or set(one) == {"met"} for one in found]), subjects.sum()
 

@@ -65,46 +65,41 @@ def test_a_tenth_beyond_a_limit_is_seldom_met(name, side_by_side):
 
 
 FAIR = {"pull": 2.5}
-PLANS = {  # the pilot, its matcher, and a limit at so many times the worst cohort's truth
-    "FMR ratio, 4 x 200, 1 image": (Design((200,) * 4, 1, fmr=3e-3), UNFAIR, "fmr_ratio", 1.25),
-    "FMR ratio, fair, 8 x 100, 2 images": (Design((100,) * 8, 2), FAIR, "fmr_ratio", 1.9),
-    "FMR ratio not met, 3 x 150": (Design((150,) * 3, 3), UNFAIR, "fmr_ratio", 0.75),
-    "FMR, 160 x 3 and 60 x 2": (Design((160, 60), (3, 2), fmr=3e-3), UNFAIR, "fmr", 1.5),
-    "FNMR, 2 x 500, 3 images": (Design((500, 500), 3), UNFAIR, "fnmr", 1.3),
-    "FNMR ratio, fair, 4 x 300": (Design((300,) * 4, 2), FAIR, "fnmr_ratio", 1.6),
-    "GFRR, 450 x 4 and 240 x 2": (Design((450, 240), (4, 2)), UNFAIR, "gfrr", 1.3),
-    "Failures to enrol, 3 x 300": (Design((300,) * 3, 3), UNFAIR, "failure_to_enrol", 2),
-    "INEQ*, 2 x 300, 2 images": (Design((300, 300), 2, fmr=3e-3), UNFAIR, "ineq_within", 1.5),
-    "GARBE, 3 x 250, 2 images": (Design((250,) * 3, 2, fmr=3e-3), UNFAIR, "garbe", 1.2),
-}
-THIN_PILOTS = {
-    "FMR ratio, fair, 8 x 50": (Design((50,) * 8, 2), FAIR, "fmr_ratio", 1.6),
-    "GFRR, 150 x 4 and 80 x 2": (Design((150, 80), (4, 2)), UNFAIR, "gfrr", 1.25),
+PLANS = {  # a design, its matcher, and a limit at so many times the worst cohort's truth
+    "FMR ratio, 4 cohorts, 1 image": (Design((200,) * 4, 1, fmr=3e-3), UNFAIR, "fmr_ratio", 1.25),
+    "FMR ratio, fair, 8 cohorts": (Design((100,) * 8, 2), FAIR, "fmr_ratio", 1.9),
+    "FMR ratio, not met": (Design((150,) * 3, 3), UNFAIR, "fmr_ratio", 0.65),
+    "FMR, unequal cohorts": (Design((160, 60), (3, 2), fmr=3e-3), UNFAIR, "fmr", 1.5),
+    "FNMR": (Design((300, 300), 3), UNFAIR, "fnmr", 1.4),
+    "FNMR ratio, fair, 4 cohorts": (Design((250,) * 4, 2), FAIR, "fnmr_ratio", 1.8),
+    "GFRR, unequal cohorts": (Design((300, 160), (4, 2)), UNFAIR, "gfrr", 1.3),
+    "Failures to enrol": (Design((200,) * 3, 3), UNFAIR, "failure_to_enrol", 2.3),
+    "INEQ*": (Design((300, 300), 2, fmr=3e-3), UNFAIR, "ineq_within", 1.7),
+    "GARBE": (Design((200,) * 3, 2, fmr=3e-3), UNFAIR, "garbe", 1.2),
 }
 
 
-@pytest.mark.parametrize(
-    ("name", "power"), [*((name, 0.8) for name in PLANS), ("FNMR, 2 x 500, 3 images", 0.6)]
-)
+@pytest.mark.parametrize(("name", "power"), [*((name, 0.8) for name in PLANS), ("FNMR", 0.6)])
 def test_a_planned_rally_decides_as_often_as_stated(name, power, side_by_side):
-    assert abs(share_decided(*PLANS[name], power, side_by_side) - power) <= 0.1
+    assert abs(share_decided(*PLANS[name], power, 5, side_by_side) - power) <= 0.1
 
 
-@pytest.mark.parametrize("name", THIN_PILOTS)
-def test_a_pilot_far_smaller_than_the_rally_gives_a_rough_plan(name, side_by_side):
-    assert share_decided(*THIN_PILOTS[name], 0.8, side_by_side) > 0.5
+@pytest.mark.parametrize("name", [*PLANS][1::2])
+def test_a_pilot_smaller_than_the_rally_gives_a_rough_plan(name, side_by_side):
+    assert share_decided(*PLANS[name], 0.8, 1, side_by_side) > 0.55
 
 
-def share_decided(design, matcher, limit, times, power, side_by_side):
+def share_decided(design, matcher, limit, times, power, pilot_size, side_by_side):
     threshold = usual_threshold(design, matcher)
     audits = list(side_by_side(partial(audited, design, matcher, threshold), range(10**3, 1150)))
     truth = true_values(audits)
     fmr = np.mean([Slice(one)["fmr"] for one in audits], axis=0)
     truth = np.max(truth[limit]) if limit in truth else simulation.summaries(fmr, fmr[0])[limit]
     threshold = None if limit.endswith("ratio") else threshold
-    work = partial(decisions, design, matcher, threshold, {limit: float(times * truth)}, power)
-    decided, sizes = np.transpose(list(side_by_side(work, range(100))))
-    print(f"{decided.mean():.0%} decided, with a median of {np.median(sizes):,.0f} subjects")
+    pilot = replace(design, subjects=tuple(pilot_size * one for one in design.subjects))
+    work = partial(decisions, pilot, matcher, threshold, {limit: float(times * truth)}, power)
+    decided, sizes = np.transpose(list(side_by_side(work, range(40))))
+    print(f"{decided.mean():.0%} decided, at {np.median(sizes) / sum(pilot.subjects):.1f} pilots")
     return decided.mean()
 
 

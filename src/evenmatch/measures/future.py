@@ -12,7 +12,7 @@ from scipy.special import betaln, softmax
 from evenmatch.measures.intervals import Rate, rate
 
 _SPREADS = np.linspace(0.1, 1.4, 24) ** 2  # of the rates, over their mean. Small ones are likelier
-_MEANS = 200
+_MEANS, _FEW_ERRORS = 200, 10
 _UNSEEN = 1.25  # most pilots lack the rare subjects with many false matches
 
 
@@ -22,7 +22,7 @@ class BySubject:
 
     seen: Rate
     subjects: np.ndarray
-    samples: np.ndarray  # a subject, in the rally to come
+    samples: np.ndarray  # a subject of each group, in the rally to come
     rallies: int
 
     def future(self, growth: np.ndarray, generator: np.random.Generator) -> Rate:
@@ -30,14 +30,21 @@ class BySubject:
         independent = np.ceil(subjects / bunch).astype(np.int64)
         errors = subjects * rate(generator.binomial(independent, self._truths), independent)
         variance = bunch * errors * (1 - rate(errors, subjects))
-        return Rate.of_clusters(errors, subjects, (variance, variance), 1, subjects / min(bunch, 1))
+        return Rate.of_clusters(
+            errors, subjects, (variance, variance), 1, subjects / bunch.clip(max=1)
+        )
 
     @cached_property
-    def _bunch(self) -> float:
-        """The share of a subject's trials that fail together. One bad sample spoils 2 in k."""
-        binomial = self.subjects * self.seen.value * (1 - self.seen.value)
-        seen = np.nansum(binomial * rate(self.subjects, self.seen.low_size))
-        return float(np.nan_to_num(rate(seen, np.nansum(binomial)), nan=2 / max(*self.samples, 2)))
+    def _bunch(self) -> np.ndarray:
+        """The share of a subject's trials that fail together. One bad sample spoils 2 in k.
+
+        A group's own figure counts as far as its errors show it.
+        """
+        spoilt = 2 / np.maximum(self.samples, 2)
+        errors = np.nan_to_num(self.subjects * self.seen.value * (1 - self.seen.value)) / spoilt
+        own = np.nan_to_num(rate(self.subjects, self.seen.low_size)) / spoilt
+        usual = np.nan_to_num(rate(errors @ own, errors.sum()), nan=1)
+        return np.asarray(spoilt * (errors * own + _FEW_ERRORS * usual) / (errors + _FEW_ERRORS))
 
     @cached_property
     def _truths(self) -> np.ndarray:

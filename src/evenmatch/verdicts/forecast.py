@@ -15,7 +15,7 @@ from evenmatch.verdicts.requirements import BY_COHORT, OVERALL, Groups, Provisio
 from evenmatch.verdicts.wording import Slice
 
 POWER = 0.8
-_RALLIES, _RALLIES_OF_A_SUMMARY, _DRAWS = 400, 50, 100
+_RALLIES, _RALLIES_OF_A_SUMMARY, _DRAWS = 400, 100, 100
 _STEP = 1.5
 _LEAST_SHARE = 0.25  # of the largest cohort. A tiny one would otherwise set the size of them all
 
@@ -143,7 +143,8 @@ class Forecast:
             fmr = np.array([target]) if is_set else rates.value
             return self._of_cells(fmr, counts, np.array([groups.members] * 2), is_set=is_set)
         subjects, growth = self._grown(groups.members)
-        model = BySubject(rates, subjects, self.samples, _RALLIES)
+        samples = groups.members @ self.samples / groups.members.sum(axis=1)
+        model = BySubject(rates, subjects, samples, _RALLIES)
 
         def future(scale: float) -> tuple[Rate, np.ndarray]:
             return model.future(growth * scale, np.random.default_rng(1)), counts * growth

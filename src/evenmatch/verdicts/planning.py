@@ -12,8 +12,6 @@ from evenmatch.verdicts.limits import LimitCheck, checked
 from evenmatch.verdicts.requirements import MET, NOT_MEASURED, NOT_MET, judged_at
 from evenmatch.verdicts.wording import Slice, count
 
-_FAR = 4
-
 
 def plan(pilot: Slice, limits: Mapping[str, Any], power: float) -> pd.DataFrame:
     """A row for each cohort. Its `outlook` is the verdict that the pilot points to."""
@@ -45,10 +43,10 @@ def _gist(table: pd.DataFrame, forecast: Forecast, failing: list[LimitCheck]) ->
         return "The pilot measured none of the limits, so it gives no plan."
     total, chance = table["subjects"].sum(), f"a chance of {forecast.power:.0%}"
     size = f"A rally of {count(total)} subjects has {chance} to reach a decision.{forecast.remark}"
-    if total > _FAR * table["pilot_subjects"].sum():
-        size += f" That is over {_FAR} times the pilot, and so rough. Plan again part of the way."
-    elif forecast.pilot["has_dominant_subjects"]:
+    if forecast.pilot["has_dominant_subjects"]:
         size += " That is rough, since a few of the pilot's subjects hold most of its pairs."
+    elif total > table["pilot_subjects"].sum():
+        size += " That is rough, since the pilot is smaller. Plan again part of the way there."
     if np.isinf(total):
         size = f"The pilot lies so near a limit that no rally has {chance} to decide it."
     if not failing:
