@@ -89,7 +89,8 @@ def test_data_and_store_on_s3(cli, bucket, cluster, data, models):
     address, _ = cluster(2)
     rally = write_rally("in", cohorts=(500, 500))
     photos = read_csv(data / "london/manifest.csv").query("view == 'front' and subject <= '020'")
-    files.copy_folder("in", f"{bucket}/rallies/one")
+    for path in Path("in").iterdir():
+        files.write(f"{bucket}/rallies/one/{path.name}", path.read_bytes())
     files.write(f"{bucket}/london/manifest.csv", photos.to_csv(index=False).encode())
     for path in photos["path"]:
         files.write(f"{bucket}/london/{path}", (data / "london" / path).read_bytes())

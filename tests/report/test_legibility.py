@@ -121,9 +121,7 @@ def test_each_term_is_explained_before_a_second_heading_follows_it(tmp_path):
 def test_an_index_of_fourteen_rallies(cli, page):
     names = [f"site-{k}" for k in range(1, 14)] + ["annex"]
     for k, name in enumerate(names):
-        write_rally(
-            f"in/{name}", seed=k, pull=[0.6, 1.0 if name == "site-11" else 0.2], cohorts=(50, 50)
-        )
+        write_rally(f"in/{name}", seed=k, pull=[0, float(name == "site-11")], cohorts=(50, 50))
         arrival = 1.7e9 + 3600 * (name == "annex")
         os.utime(f"in/{name}/manifest.csv", (arrival, arrival))
     write_catalog(INCOMING)
