@@ -136,7 +136,7 @@ def test_the_demo_is_one_connected_graph_in_the_ui(tmp_path, home, page, monkeyp
     def leads_to(key):
         return {nodes[key]["label"]}.union(*(leads_to(one["id"]) for one in nodes[key]["children"]))
 
-    assert len(nodes) == 15
+    assert len(nodes) == 25
     assert all("report: synthetic-demo" in leads_to(key) for key in nodes)
     assert {one["label"].split(":")[0] for one in nodes.values() if not one["parents"]} == {
         "ingest"
