@@ -55,8 +55,10 @@ def _enrol(
     for name, sources in plan.rallies.items():
         outputs: list[Reference] = []
         for source in sources:
-            quality = gate(plan, source, matcher, samples[source], workers)
-            embeddings = embed(plan, source, matcher, samples[source], workers, wait_for=[quality])
+            # Its state gives the graph an edge even where there is no gate, and so no output.
+            gated = gate(plan, source, matcher, samples[source], workers, return_state=True)
+            quality = gated.result()
+            embeddings = embed(plan, source, matcher, samples[source], workers, wait_for=[gated])
             own = [one for one in (samples[source], quality, embeddings) if one]
             outputs += own
             if source.dataset.suite:

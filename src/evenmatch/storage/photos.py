@@ -39,17 +39,17 @@ def photo_digests(locations: Sequence[str], workers: Workers) -> list[str]:
 
 def forget_photos(store: str, is_theirs: Callable[[str, Entry], bool], *, is_dry_run: bool) -> int:
     """Remove these entries, and any file that is damaged. Returns how many there are."""
-    count = 0
+    found = set[tuple[str, str]]()  # an entry that was checked again lies in two files
     for name in files.listing(f"{store}/{FOLDER}"):
         location = f"{store}/{FOLDER}/{name}"
         entries = _read_entries(location)
         kept = {key: entry for key, entry in entries.items() if not is_theirs(key, entry)}
-        count += len(entries) - len(kept) if entries else 1
+        found |= {(files.parent(location), key) for key in entries or [name] if key not in kept}
         if not is_dry_run and not kept:
             files.remove(location)
         elif not is_dry_run and len(kept) < len(entries):
             _write(location, kept)
-    return count
+    return len(found)
 
 
 def read_photo(location: str, digest: str = "") -> bytes:
